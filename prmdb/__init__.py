@@ -1,0 +1,1 @@
+"""Calibrated probabilities, with reasons, for any column of a relational database."""

@@ -1,0 +1,1 @@
+"""Slot chains, aggregates, their SQL and their counts."""

@@ -1,0 +1,1 @@
+"""Numba functions over plain arrays. They know no table names and check no bounds."""

@@ -1,0 +1,28 @@
+"""The package's own threads. Numba's `parallel=True` survives neither concurrent calls nor `fork`."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@functools.cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="prmdb")
+
+
+def run_parallel(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
+    """`work(item)` for each item, in order. `work` must not call this function in turn."""
+    items = list(items)
+    if threads == 1 or len(items) < 2:
+        return [work(item) for item in items]
+    return list(_pool(os.getpid(), threads).map(work, items))
+
+
+def spans(total: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` that cover `range(total)`."""
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]

@@ -1,0 +1,1 @@
+"""Learners: each turns tables into a fitted model."""

@@ -1,0 +1,1 @@
+"""The conditional learner: one CPD, free to use any feature."""

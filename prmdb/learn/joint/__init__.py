@@ -1,0 +1,1 @@
+"""The joint learners: a legal CPD for every attribute."""

@@ -1,0 +1,1 @@
+"""Training of the latent feature log-linear model."""

@@ -1,0 +1,1 @@
+"""Files, dumps and other databases, as tables."""

@@ -1,0 +1,1 @@
+"""CPDs and the terms that they sum."""

@@ -1,0 +1,1 @@
+"""Classes, references, attributes and domains."""

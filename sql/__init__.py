@@ -1,0 +1,1 @@
+"""SQL scripts that ship with the package."""
