@@ -31,24 +31,26 @@ class Batch:
     def relation(self, table: str) -> str:
         return name(*self._home, table)
 
-    def check(self, table: str, origin: object) -> None:
-        """Refuse a table that this load may not make."""
-        if table.lower() in self._made:
+    def check(self, table: str, origin: object = None) -> None:
+        """Refuse a table that this load may not make. A script, with no `origin`, may remake a new one."""
+        if origin and table.lower() in self._made:
             first = self._made[table.lower()][1]
-            raise PrmdbError(
-                f"{first} and {origin} both make the table {table}. Load one, or rename the other."
-            )
+            raise PrmdbError(f"{first} and {origin} both make the table {table}. Load only one.")
         if table.lower() in self._existing and not self.replace:
             raise PrmdbError(f"{table}: the table exists already, so nothing was loaded. Use --replace.")
 
     def create(self, table: str, query: str, origin: object) -> str:
         """Make a table from a query, and return its relation. `origin` names the source in messages."""
         self.check(table, origin)
-        if table.lower() in self._existing:
-            self.engine.execute(f"DROP {self._existing[table.lower()][1]} IF EXISTS {self.relation(table)}")
+        self.drop(table)
         self.engine.execute(f"CREATE TABLE {self.relation(table)} AS {query}")
         self.adopt(table, origin)
         return self.relation(table)
+
+    def drop(self, table: str) -> None:
+        """Drop the table or view that had this name before the load, if one did."""
+        if table.lower() in self._existing:
+            self.engine.execute(f"DROP {self._existing[table.lower()][1]} IF EXISTS {self.relation(table)}")
 
     def adopt(self, table: str, origin: object) -> None:
         """Count a table that exists now as one that this load made."""
@@ -65,7 +67,12 @@ class Batch:
             )
         if rows := [self._row(key) for key in dict.fromkeys(self.keys)]:
             engine.execute(f"INSERT INTO {engine.own('keys')} VALUES {', '.join(rows)}")
-        return {table: engine.count(self.relation(table)) for table, _ in self._made.values()}
+        present = self.catalog()
+        return {
+            table: engine.count(self.relation(table))
+            for table, _ in self._made.values()
+            if table.lower() in present
+        }
 
     def _row(self, key: Key) -> str:
         target = key.target and self._made.get(key.target.lower(), [key.target])[0]

@@ -65,7 +65,7 @@ def load_dataset(batch: Batch, folder: Path, dataset: str) -> None:
 
 
 def _run(batch: Batch, text: str, folder: Path) -> None:
-    """Run a script's statements. Its views become steps of later queries, so they hide no table of the user's."""
+    """Run a script's statements. A view becomes a step of later queries, so it hides no user's table."""
     statements = _CREATE.findall(text)
     for kind, table, _ in statements:
         if kind == "TABLE":

@@ -39,7 +39,7 @@ def open_bytes(path: Path) -> io.BufferedReader:
 
 
 @contextmanager
-def utf8_file(path: Path, encoding: str | None = None) -> Iterator[Path]:
+def utf8_file(path: Path, encoding: str | None = None, errors: str = "strict") -> Iterator[Path]:
     """The file itself where DuckDB can read it as it is, and otherwise a copy that lasts for the block."""
     with TemporaryDirectory(prefix="prmdb") as folder:
         copy = Path(folder, "text")
@@ -50,8 +50,8 @@ def utf8_file(path: Path, encoding: str | None = None) -> Iterator[Path]:
                 copy = path.absolute()
             else:
                 with (
-                    io.TextIOWrapper(open_bytes(path), encoding, newline="") as source,
-                    copy.open("w", encoding="utf-8", newline="") as target,
+                    io.TextIOWrapper(open_bytes(path), encoding, errors, newline="") as source,
+                    copy.open("w", encoding="utf-8", errors=errors, newline="") as target,
                 ):
                     shutil.copyfileobj(source, target)
         except UnicodeError as error:
@@ -80,7 +80,8 @@ def _encoding(path: Path) -> str:
         raise PrmdbError(
             f"{path}: not UTF-8, UTF-16 or Windows-1252 text. Name its encoding with --encoding."
         )
-    encoding = min((found.encoding for found in fitting), key=ENCODINGS.index)
+    best = min(fitting, key=lambda found: ENCODINGS.index(found.encoding))
+    encoding = "utf_8_sig" if best.bom and best.encoding == "utf_8" else best.encoding
     if encoding == "cp1252":
         log.info(f"{path.name}: read as Windows-1252. If letters look wrong, use --encoding.")
     return encoding

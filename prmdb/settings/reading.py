@@ -16,11 +16,13 @@ class Reading:
     header: int | None = option(None, "The line that names the columns, or 0 if none does.")
     decimal: str | None = option(None, "The decimal mark: point or comma.")
     dates: str | None = option(None, "The order of a date such as 01/02/2024: dmy or mdy.")
+    null: tuple[str, ...] = option((), "A further text that stands for NULL, such as -999.")
     text: tuple[str, ...] = option((), "A column to keep as text, exactly as written.")
 
     def __post_init__(self) -> None:
         check_range("header", self.header, 0, 1000)
         object.__setattr__(self, "text", as_tuple(self.text))
+        object.__setattr__(self, "null", as_tuple(self.null))
         if self.decimal:
             mark = {".": "point", ",": "comma"}.get(self.decimal, self.decimal)
             object.__setattr__(self, "decimal", match(mark, ["point", "comma"], "decimal mark"))
