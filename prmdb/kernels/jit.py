@@ -16,8 +16,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 REORDER = {"reassoc", "contract", "arcp", "nsz"}
 
 
-def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[Function], Function]:
-    """Compile a function to run without the GIL. `reorder` lets sums of floats vectorise."""
+def kernel(
+    *, reorder: bool = False, inline: bool = False, bare: bool = False, inner: bool = False
+) -> Callable[[Function], Function]:
+    """Compile a function to run without the GIL. `reorder` lets sums of floats vectorise.
+
+    A `bare` kernel allocates nothing, and so need not count references to its arrays. An `inner` one is
+    bare and called by other kernels only: LLVM inlines it, which compiles much faster than `inline`.
+    """
+    options = {"_nrt": False} if bare or inner else {}
+    if inner:
+        options |= {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
     def compile_lazily(function: Function) -> Function:
         compiled = numba.njit(
@@ -26,6 +35,7 @@ def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[Function
             error_model="numpy",
             fastmath=REORDER if reorder else False,
             inline="always" if inline else "never",
+            **options,
         )
         _cache_on_disk(compiled, function.__module__.rpartition(".")[2])
         return cast(Function, compiled)
