@@ -38,3 +38,8 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise PrmdbError(f"{purpose} needs {module}. Run: pip install 'prmdb[{extra}]'") from error
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Text that cannot steer a terminal: control characters, but for those in `keep`, are spelled out."""
+    return "".join(c if c.isprintable() or c in keep else c.encode("unicode_escape").decode() for c in text)

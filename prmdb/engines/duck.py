@@ -34,7 +34,10 @@ def connect(path: str | Path, *, read_only: bool = False, create: bool = False) 
         neighbours = [str(other) for other in path.parent.glob("*.*db")]
         hint = suggest(str(path), neighbours) if neighbours else "Make one with: prmdb load DB FILE..."
         raise PrmdbError(f"{path}: no such database. {hint}")
-    config: dict[str, Any] = {"storage_compatibility_version": "v1.4.0", "autoinstall_known_extensions": False}
+    config: dict[str, Any] = {
+        "storage_compatibility_version": "v1.4.0",
+        "autoinstall_known_extensions": False,
+    }
     with translated_errors():
         connection = duckdb.connect(str(path.absolute()), read_only=read_only, config=config)
         connection.execute("SET enable_progress_bar = false")
@@ -87,11 +90,12 @@ class DuckEngine(Engine):
         self.connection.execute(statement).fetchall()
 
     def describe(self, query: str) -> dict[str, str]:
-        statements = self.connection.extract_statements(query)
-        if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-            raise PrmdbError(f"Expected one SELECT query, not: {query}")
-        relation = self.connection.sql(query)
-        return dict(zip(relation.columns, map(str, relation.types), strict=True))
+        with translated_errors():
+            statements = self.connection.extract_statements(query)
+            if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+                raise PrmdbError(f"Expected one SELECT query, not: {query}")
+            relation = self.connection.sql(query)
+            return dict(zip(relation.columns, map(str, relation.types), strict=True))
 
     def tables(self) -> dict[str, TableInfo]:
         listed = "SELECT database_name, schema_name, {0}_name, internal FROM duckdb_{0}s()"
@@ -104,7 +108,7 @@ class DuckEngine(Engine):
         found = {}
         for *path, table in self.connection.sql(query).fetchall():
             relation = name(*path, table)
-            with suppress(duckdb.Error):  # A view over a dropped table holds no data to model.
+            with suppress(PrmdbError):  # A view over a dropped table holds no data to model.
                 found[table] = TableInfo(table, relation, self.describe(f"FROM {relation}"))
         return found
 
@@ -116,14 +120,18 @@ class DuckEngine(Engine):
         if self.has_own("keys"):
             query += f" UNION ALL SELECT * FROM {self.own('keys')}"
         rows = self.connection.sql(query + " ORDER BY ALL").fetchall()
-        return [Key(table, tuple(columns), target, tuple(ends or ())) for table, columns, target, ends in rows]
+        return [
+            Key(table, tuple(columns), target, tuple(ends or ())) for table, columns, target, ends in rows
+        ]
 
     def own(self, table: str | None = None) -> str:
         """The schema `prmdb`, or a table in it. The database is named too: it may be called prmdb itself."""
         return name(self.row("SELECT current_database()")[0], "prmdb", *filter(None, [table]))
 
     def has_own(self, table: str) -> bool:
-        where = f"database_name = current_database() AND schema_name = 'prmdb' AND table_name = {literal(table)}"
+        where = (
+            f"database_name = current_database() AND schema_name = 'prmdb' AND table_name = {literal(table)}"
+        )
         return bool(self.row(f"SELECT count(*) FROM duckdb_tables() WHERE {where}")[0])
 
     def create_catalog(self) -> None:
@@ -135,7 +143,9 @@ class DuckEngine(Engine):
         """All or nothing. Inside a caller's open transaction, the work joins it and the caller commits."""
         readonly = "SELECT readonly FROM duckdb_databases() WHERE database_name = current_database()"
         if self.row(readonly)[0]:
-            raise PrmdbError("The database is read-only. Open it for writing, or keep models in a store file.")
+            raise PrmdbError(
+                "The database is read-only. Open it for writing, or keep models in a store file."
+            )
         if self.row("SELECT txid_current()") == self.row("SELECT txid_current()"):
             yield
             return

@@ -12,6 +12,7 @@ Effort = Literal["fast", "balanced", "best"]
 Kind = Literal["auto", "prm", "hprm", "lfl"]
 
 DEFAULT_MEMORY = 2 * 10**9
+MAX_CHAIN = 6
 
 
 def option(default: Any, help: str) -> Any:

@@ -1,0 +1,5 @@
+"""`python -m prmdb`."""
+
+from prmdb.cli import main
+
+main()

@@ -1,0 +1,192 @@
+"""What users import: `fit`, `evaluate`, `load_model`, and the Model that they return."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from prmdb.engines.base import Engine
+from prmdb.engines.duck import Connection, open_engine
+from prmdb.engines.sql import Value
+from prmdb.learn.choose import learn, pose
+from prmdb.model.fitted import Edge, Fitted, Scores, Summary
+from prmdb.schema.checks import bind
+from prmdb.schema.statements import Schema
+from prmdb.settings.common import Settings
+from prmdb.settings.conditional import ConditionalSettings
+from prmdb.settings.hierarchy import HPRMSettings
+from prmdb.settings.joint import PRMSettings
+from prmdb.settings.kinds import settings_for
+from prmdb.settings.lfl import LFLSettings
+from prmdb.settings.protocol import Protocol
+from prmdb.store import tables as stored
+from prmdb.store.places import Store, open_store
+from prmdb.tasks.columns import label_columns
+from prmdb.tasks.evaluate import cross_validate, score_rows
+from prmdb.tasks.predict import chosen_rows, predict
+from prmdb.values import replace
+
+SchemaLike = Schema | str | Path | None
+
+
+def fit(
+    con: Connection,
+    target: str | None = None,
+    *,
+    kind: str = "auto",
+    schema: SchemaLike = None,
+    **options: Any,
+) -> "Model":
+    """Learn a model of `target`, written `table.column`, or with no target a joint model of every attribute.
+
+    `options` are the settings of the kind of model, such as `effort`, `ignore`, `where`, `seed`, `threads`,
+    `memory` and `time_limit`. Nothing is written to the database until `Model.save`.
+    """
+    return _fit(con, target, schema, settings_for(kind, target is not None, options))
+
+
+def evaluate(
+    con: Connection,
+    target: str | None = None,
+    *,
+    kind: str = "auto",
+    schema: SchemaLike = None,
+    **options: Any,
+) -> Scores:
+    """Cross-validate what `fit` would learn. It takes `folds`, `group_by`, `split_at` and `shuffle` besides."""
+    own = {field.name: options.pop(field.name, None) for field in dataclasses.fields(Protocol)}
+    protocol = Protocol(**{name: value for name, value in own.items() if value is not None})
+    settings = settings_for(kind, True, options)
+    with open_engine(con, settings) as engine:
+        return cross_validate(engine, pose(engine, target, Schema.of(schema), settings), protocol)
+
+
+def load_model(
+    con: Connection,
+    name: str | None = None,
+    *,
+    store: Store = None,
+    threads: int | None = None,
+    memory: str | int | None = None,
+) -> "Model":
+    """A stored model, over the tables as they are now. It needs no name while there is only one."""
+    with open_store(con, store) as engine:
+        name = stored.resolve(engine, name)
+        return Model(con, stored.load(engine, name), Settings(threads=threads, memory=memory), name)
+
+
+def _fit(con: Connection, target: str | None, schema: SchemaLike, settings: Settings) -> "Model":
+    with open_engine(con, settings) as engine:
+        return Model(con, learn(engine, pose(engine, target, Schema.of(schema), settings)), settings)
+
+
+class _Learner(Settings):
+    def fit(self, con: Connection, target: str | None = None, *, schema: SchemaLike = None) -> "Model":
+        """Learn a model with these settings."""
+        return _fit(con, target, schema, self)
+
+
+class Conditional(ConditionalSettings, _Learner):
+    """Every setting of the most accurate model of one column."""
+
+
+class PRM(PRMSettings, _Learner):
+    """Every setting of a probabilistic relational model."""
+
+
+class HPRM(HPRMSettings, _Learner):
+    """Every setting of a hierarchical probabilistic relational model."""
+
+
+class LFL(LFLSettings, _Learner):
+    """Every setting of a latent feature log-linear model."""
+
+
+@dataclasses.dataclass(repr=False, eq=False)
+class Model:
+    """A fitted model and the connection that it reads. Each call sees the tables as they are at that moment."""
+
+    connection: Connection
+    fitted: Fitted
+    settings: Settings
+    name: str | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.fitted.kind
+
+    @property
+    def target(self) -> str | None:
+        return self.fitted.target.name if self.fitted.target else None
+
+    @property
+    def labels(self) -> dict[Value, str]:
+        """The column that holds each label's probability."""
+        return label_columns(self.fitted.attribute())
+
+    @property
+    def edges(self) -> list[Edge]:
+        """The dependencies, strongest first."""
+        return sorted(self.fitted.edges, key=lambda edge: -edge.strength)
+
+    @property
+    def summary(self) -> Summary:
+        return self.fitted.summary
+
+    def __repr__(self) -> str:
+        return f"<prmdb.Model: {self.kind} of {self.target or 'every attribute'}, {len(self.edges)} dependencies>"
+
+    def save(self, name: str | None = None, *, store: Store = None) -> None:
+        """Store the model, replacing one of the same name. `store` is another database to keep it in."""
+        if name is None:
+            name = self.name or (self.target or "joint").replace(".", "_")
+        with open_store(self.connection, store, write=True) as engine:
+            stored.save(engine, name, self.fitted)
+        self.name = name
+
+    def predict(
+        self,
+        rows: Any = None,
+        *,
+        target: str | None = None,
+        where: str | None = None,
+        interval: float | None = None,
+        stream: bool = False,
+    ) -> pa.Table:
+        """Probabilities for the rows whose target is NULL, for the stored rows that meet `where`, or for new `rows`.
+
+        `rows` is an Arrow table, a DataFrame, a DuckDB relation, a file, a table's name or a query. With `stream`,
+        the result is a RecordBatchReader, which keeps within the memory budget however many rows there are.
+        """
+        attribute = self.fitted.attribute(target)
+
+        def parts() -> Iterator[pa.Table]:
+            with self._open() as (engine, fitted):
+                chosen = chosen_rows(engine, fitted, attribute, rows, where)
+                yield from predict(engine, fitted, attribute, chosen, self.settings, interval)
+
+        return _gathered(parts(), stream)
+
+    def evaluate(self, rows: Any, *, target: str | None = None) -> Scores:
+        """Score the model on newly labelled rows, beside the trivial baseline."""
+        with self._open() as (engine, fitted):
+            return score_rows(engine, fitted, fitted.attribute(target), rows, self.settings)
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[Engine, Fitted]]:
+        """The engine, and the model bound to the tables as they are now."""
+        with open_engine(self.connection, self.settings) as engine:
+            yield engine, replace(self.fitted, layout=bind(engine, self.fitted.layout, self.fitted.reads()))
+
+
+def _gathered(parts: Iterator[pa.Table], stream: bool) -> pa.Table:
+    """One table, or a reader that computes each part as it is read. Mistakes surface here either way."""
+    if not stream:
+        return pa.concat_tables(parts)
+    first = next(parts)
+    batches = (batch for part in chain([first], parts) for batch in part.to_batches())
+    return pa.RecordBatchReader.from_batches(first.schema, batches)

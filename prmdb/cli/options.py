@@ -1,0 +1,81 @@
+"""The arguments and options that several commands share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import Field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
+
+import click
+
+from prmdb.settings.common import Settings
+
+if TYPE_CHECKING:
+    from prmdb.api import Model
+
+Decorator = Callable[[Any], Any]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def options_of(*classes: type, only: tuple[str, ...] = ()) -> Decorator:
+    """An option for each field of these settings. One that is not given is passed as None, or as ()."""
+    unique = {field.name: field for cls in classes for field in fields(cls) if "help" in field.metadata}
+    return together(*(_option(field) for name, field in unique.items() if name in only or not only))
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that the user gave."""
+    return {name: value for name, value in options.items() if value is not None and value != ()}
+
+
+def _option(field: Field[Any]) -> Decorator:
+    flag, kind = "--" + field.name.replace("_", "-"), field.type
+    default = (
+        f" Default: {field.default}." if field.default not in (None, (), False) and kind is not bool else ""
+    )
+    details: dict[str, Any] = {"help": field.metadata["help"] + default}
+    if kind is bool:
+        negation = f"/--no-{flag[2:]}" if field.default else ""
+        return click.option(flag + negation, is_flag=True, default=None, **details)
+    if get_origin(kind) is Literal:
+        return click.option(flag, type=click.Choice(get_args(kind), case_sensitive=False), **details)
+    return click.option(
+        flag, type=(get_args(kind) or [kind])[0], multiple=get_origin(kind) is tuple, **details
+    )
+
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+database = click.argument("db", type=FILE)
+store_option = click.option("--store", type=FILE, help="Keep models in this file, not in DB.")
+model_option = click.option("--model", help="The stored model's name.")
+schema_option = click.option(
+    "--schema", type=FILE, help="A schema.toml, which overrides keys, times and roles."
+)
+stored_model = together(
+    database, model_option, store_option, options_of(Settings, only=("threads", "memory"))
+)
+
+
+@contextmanager
+def open_model(db: Path, options: dict[str, Any], *, write: bool = False) -> Iterator["Model"]:
+    """The model that `stored_model`'s options name. DB is opened for writing only if `write` or `--into` asks."""
+    from prmdb.api import load_model
+    from prmdb.engines.duck import connect
+
+    with connect(db, read_only=not (write or options.get("into"))) as con:
+        yield load_model(
+            con,
+            options["model"],
+            store=options["store"],
+            threads=options["threads"],
+            memory=options["memory"],
+        )

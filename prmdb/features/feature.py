@@ -1,0 +1,129 @@
+"""A feature: a slot chain, an attribute at its end, an optional filter and an aggregate."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from prmdb.engines.sql import Value
+from prmdb.schema.attributes import Attribute, spell
+from prmdb.schema.classes import DAY, Chain, Layout
+from prmdb.values import Frozen
+
+Aggregate = Literal[
+    "label", "value", "age", "key",  # of the one row that the chain reaches
+    "count", "mode", "median", "mean", "sum", "min", "max", "share", "since", "bag",
+]  # fmt: skip
+
+CODED: tuple[Aggregate, ...] = ("label", "mode", "median")
+EMPTY = "none"
+
+
+class Filter(Frozen):
+    """The rows whose coded `feature`, on a forward chain, is one of `codes`. A subclass is such a set."""
+
+    feature: "Feature"
+    codes: tuple[int, ...]
+    title: str = ""  # the name of the set as a whole, if it has one
+
+    @property
+    def name(self) -> str:
+        subject = self.feature.name.removeprefix(self.feature.table + ".")
+        values = [self.title] if self.title else [self.feature.level_names[code] for code in self.codes]
+        quoted = ", ".join(f"'{value}'" for value in values)
+        return f"{subject} = {quoted}" if len(values) == 1 else f"{subject} in ({quoted})"
+
+    def sql(self, code: str) -> str:
+        return f"{code} IN ({', '.join(map(str, self.codes))})"
+
+
+class Decay(Frozen):
+    """Weigh a row by half for each `half_life` of its age. `origin` keeps the powers in range. In seconds."""
+
+    half_life: float
+    origin: float
+
+
+class Feature(Frozen):
+    """A value for each row of `table`. Where several paths lead to one row, it counts once for each.
+
+    A `share` is of the code `label`. A share or a mean starts from `strength` imagined rows whose value is
+    `prior`. A `protected` feature never sees the root row's own cell: see `prmdb.features.reduction`.
+    """
+
+    table: str
+    chain: Chain = ()
+    attribute: Attribute | None = None
+    aggregate: Aggregate = "label"
+    label: int = 0
+    filter: Filter | None = None
+    prior: float = 0.0
+    strength: float = 0.0
+    decay: Decay | None = None
+    protected: bool = False
+
+    def __post_init__(self) -> None:
+        if [slot.source for slot in self.chain] != [self.table, *(slot.target for slot in self.chain)][:-1]:
+            raise ValueError("a chain's slots must follow one another")
+        if self.attribute.table != self.end if self.attribute else self.aggregate not in _OF_ROWS:
+            raise ValueError("a feature needs an attribute of the class at its chain's end")
+
+    @property
+    def end(self) -> str:
+        return self.chain[-1].target if self.chain else self.table
+
+    @property
+    def forward(self) -> bool:
+        """Whether the chain has no inverse slot."""
+        return not any(slot.inverse for slot in self.chain)
+
+    @property
+    def levels(self) -> int:
+        """The number of codes of a coded feature. Beyond an inverse slot, the last means no rows at all."""
+        if self.aggregate not in CODED or self.attribute is None:
+            return 0
+        return self.attribute.domain.size + (not self.forward)
+
+    @property
+    def level_names(self) -> list[str]:
+        return [*self.attribute.domain.names, EMPTY][: self.levels] if self.attribute else []
+
+    @property
+    def name(self) -> str:
+        """Such as `median(vote.person.vote[movie.class = 'comedy'].score)`."""
+        path = ".".join([self.table, *(slot.name for slot in self.chain)])
+        path += f"[{self.filter.name}]" if self.filter else ""
+        path += f".{self.attribute.field.name}" if self.attribute else ""
+        if self.aggregate in ("label", "value", "key"):
+            return path
+        if self.aggregate == "share" and self.attribute:
+            path += f" = '{self.attribute.domain.names[self.label]}'"
+        if self.decay:
+            return f"recent_{self.aggregate}({path}, {self.decay.half_life / DAY:.3g} days)"
+        return f"{self.aggregate}({path})"
+
+    def spell(self, value: Value | None) -> str:
+        """One of this feature's values, as text."""
+        if value is None or value != value:
+            return "unknown"
+        if self.levels:
+            return self.level_names[int(value)]
+        return spell(float(f"{value:.6g}")) if isinstance(value, float) else spell(value)
+
+    def reads(self, layout: Layout) -> Iterator[tuple[str, str]]:
+        """Each (table, column) that computing this feature may touch."""
+        tables = [self.table, *(slot.target for slot in self.chain)]
+        times = [(table, time) for table in tables if (time := layout[table].time)]
+        for slot in [*self.chain, *(slot for _, time in times for slot in time.chain)]:
+            yield from ((side.source, column) for side in (slot, slot.reverse) for column in side.columns)
+        yield from ((time.chain[-1].target if time.chain else table, time.column) for table, time in times)
+        if self.attribute:
+            yield from ((self.end, column) for column in self.attribute.columns)
+        if self.filter:
+            yield from self.filter.feature.reads(layout)
+
+
+_OF_ROWS = ("key", "count", "since", "bag")
+
+
+def own(attribute: Attribute) -> Feature:
+    """An attribute's code, as a feature of its own row."""
+    return Feature(attribute.table, attribute=attribute)

@@ -1,0 +1,86 @@
+"""The query that terms write their SQL into."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from prmdb.engines.sql import Pipeline, equal, literal
+from prmdb.features.feature import Feature
+from prmdb.features.query import FeatureQuery, Roots
+from prmdb.features.reduction import select_list
+from prmdb.model.weights import Weights
+from prmdb.schema.classes import Layout
+
+_MOST_INLINE = 1024
+
+
+class ScoreQuery:
+    """Three steps: `features` holds the features' values, `inputs` adds what terms derive from them, and
+    `source` joins the weights to that.
+
+    `stored` gives the relation that holds a table of weights, with the columns `id` or `key`, and `weights`.
+    """
+
+    def __init__(
+        self, layout: Layout, roots: Roots, pipeline: Pipeline, stored: Callable[[Weights], str]
+    ) -> None:
+        self.pipeline, self.stored = pipeline, stored
+        self.features = FeatureQuery(layout, roots, pipeline)
+        self._values: dict[str, str] = {}
+        self._inputs: dict[str, str] = {}
+        self._joins: list[str] = []
+
+    def keep(self, value: str) -> str:
+        """Carry SQL over the root row `r` through to the scores."""
+        return "f." + self._values.setdefault(value, f"x{len(self._values) + 1}")
+
+    def value(self, feature: Feature) -> str:
+        return self.keep(self.features.value(feature))
+
+    def let(self, value: str) -> str:
+        """Name SQL over features' values, so that it is written once for all the labels."""
+        return "f." + self._inputs.setdefault(value, f"i{len(self._inputs) + 1}")
+
+    def lookup(self, weights: Weights, key: str, cells: int | None = None) -> list[str]:
+        """Each weight of the row under `key`, or 0. Keys below a small `cells` need no table."""
+        if cells is not None and cells * weights.width <= _MOST_INLINE:
+            columns = [list(map(literal, column)) for column in weights.lookup(np.arange(cells)).T.tolist()]
+            return [column[0] if cells == 1 else f"([{', '.join(column)}])[{key} + 1]" for column in columns]
+        row = self.row(weights, key)
+        return [f"coalesce(CAST({row}[{i + 1}] AS DOUBLE), 0)" for i in range(weights.width)]
+
+    def row(self, weights: Weights, key: str) -> str:
+        """The list of weights under `key`, or NULL."""
+        alias = f"w{len(self._joins) + 1}"
+        self._joins.append(f"LEFT JOIN {self.stored(weights)} AS {alias} ON {alias}.{_key(weights)} = {key}")
+        return f"{alias}.weights"
+
+    def bag(self, feature: Feature, weights: Weights) -> list[str]:
+        """Each weight summed over a bag's items, as `prmdb.features.batch.Bag.weights` scales them."""
+        items, on = self.features.bag(feature)
+        count, groups = "CAST(b.t0 AS DOUBLE)", ", ".join(f"b.{column}" for column in on)
+        sums = {
+            f"s{i}": f"sum(w.weights[{i + 1}] * sqrt({count})) / sqrt(sum({count}))"
+            for i in range(weights.width)
+        }
+        weighted = f"{items} AS b LEFT JOIN {self.stored(weights)} AS w ON w.{_key(weights)} = b._item"
+        step = self.pipeline.add(
+            "bag", f"SELECT {groups}, {select_list(sums)} FROM {weighted} GROUP BY {groups}"
+        )
+        alias = f"w{len(self._joins) + 1}"
+        condition = equal([f"{alias}.{column}" for column in on], map(self.keep, on.values()))
+        self._joins.append(f"LEFT JOIN {step} AS {alias} ON {condition}")
+        return [f"coalesce({alias}.{column}, 0)" for column in sums]
+
+    def source(self) -> str:
+        """The FROM clause that every expression given out so far is valid over."""
+        values = select_list({column: value for value, column in self._values.items()})
+        step = self.pipeline.add("features", f"SELECT {values} FROM {self.features.source()}")
+        if self._inputs:
+            inputs = select_list({column: value for value, column in self._inputs.items()})
+            step = self.pipeline.add("inputs", f"SELECT f.*, {inputs} FROM {step} AS f")
+        return " ".join([f"{step} AS f", *self._joins])
+
+
+def _key(weights: Weights) -> str:
+    return '"key"' if weights.by_text else "id"

@@ -1,0 +1,122 @@
+"""Models as rows in the schema `prmdb`. docs/storage.md describes the format."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prmdb.engines.duck import DuckEngine
+from prmdb.engines.sql import literal
+from prmdb.errors import PrmdbError, match
+from prmdb.model.fitted import Fitted
+from prmdb.model.weights import Weights
+from prmdb.values import replace
+
+FORMAT = 1
+
+
+def encode(fitted: Fitted) -> tuple[str, list[Weights]]:
+    """A model's definition as JSON, and its tables of weights. A table's part number is its place in the list."""
+    parts: dict[Weights, int] = {}
+
+    def describe(weights: Weights) -> dict[str, Any]:
+        part = parts.setdefault(weights, len(parts))
+        return {"part": part, "rows": len(weights), "width": weights.width, "text": weights.by_text}
+
+    unbound = replace(fitted, layout=replace(fitted.layout, relations={}))
+    return msgspec.json.encode(unbound, enc_hook=describe).decode(), list(parts)
+
+
+def weight_rows(parts: list[Weights]) -> pa.Table:
+    """Every table of weights as one, in the stored columns `part`, `position`, `id`, `key` and `weights`."""
+    sizes = [len(weights) for weights in parts]
+    ends = np.cumsum(np.repeat([weights.width for weights in parts], sizes))
+    values = np.concatenate([weights.values.ravel() for weights in parts])
+    columns = {
+        "part": np.repeat(np.arange(len(parts), dtype=np.int32), sizes),
+        "position": np.concatenate([np.arange(size, dtype=np.int32) for size in sizes]),
+        "id": pa.concat_arrays([pa.nulls(len(w), pa.int64()) if w.by_text else w.keys for w in parts]),
+        "key": pa.concat_arrays([w.keys if w.by_text else pa.nulls(len(w), pa.string()) for w in parts]),
+        "weights": pa.LargeListArray.from_arrays(np.concatenate([[0], ends]), values),
+    }
+    return pa.table(columns)
+
+
+def save(engine: DuckEngine, name: str, fitted: Fitted) -> None:
+    """Store a model, replacing one of the same name, in one transaction."""
+    if not isinstance(name, str) or not name.strip():
+        raise PrmdbError(f"A model's name must be text that is not empty, not {name!r}.")
+    definition, parts = encode(fitted)
+    target = fitted.target.name if fitted.target else None
+    header = ", ".join(map(literal, [name, FORMAT, fitted.kind, target]))
+    with engine.transaction():
+        engine.create_catalog()
+        _delete(engine, name)
+        insert = f"INSERT INTO {engine.own('models')} VALUES ({header}, current_localtimestamp(), ?)"
+        engine.connection.execute(insert, [definition]).fetchall()
+        rows = engine.temporary(weight_rows(parts))
+        engine.execute(f"INSERT INTO {engine.own('weights')} SELECT {literal(name)}, * FROM {rows}")
+
+
+def listing(engine: DuckEngine) -> pa.Table:
+    """The stored models: `name`, `kind`, `target` and `saved`."""
+    columns = "name, kind, target, CAST(date_trunc('second', saved) AS TIMESTAMP) AS saved"
+    if engine.has_own("models"):
+        return engine.fetch(f"SELECT {columns} FROM {engine.own('models')} ORDER BY name")
+    types = {"name": pa.string(), "kind": pa.string(), "target": pa.string(), "saved": pa.timestamp("us")}
+    return pa.schema(types).empty_table()
+
+
+def resolve(engine: DuckEngine, name: str | None) -> str:
+    """The stored model that a name spells. No name means the only one."""
+    stored: list[str] = listing(engine)["name"].to_pylist()
+    if not stored:
+        raise PrmdbError("The database holds no model. Learn one with: prmdb fit DB --target TABLE.COLUMN")
+    if name is None and len(stored) > 1:
+        raise PrmdbError(f"The database holds several models. Name one with --model: {', '.join(stored)}.")
+    return stored[0] if name is None else match(name, stored, "model")
+
+
+def load(engine: DuckEngine, name: str) -> Fitted:
+    """Read a stored model. Its layout is not bound to any tables yet."""
+    header = engine.fetch(
+        f"SELECT format, definition FROM {engine.own('models')} WHERE name = {literal(name)}"
+    )
+    version, definition = (column[0].as_py() for column in header.columns)
+    if version != FORMAT:
+        raise PrmdbError(
+            f"{name} is stored in format {version}, and this prmdb reads {FORMAT}. Upgrade prmdb."
+        )
+    rows = engine.fetch(
+        f"SELECT part, id, key, weights FROM {engine.own('weights')} WHERE model = {literal(name)}"
+        " ORDER BY part, position"
+    ).combine_chunks()
+    parts = rows["part"].to_numpy()
+
+    def read(_: type, said: dict[str, Any]) -> Weights:
+        start, stop = np.searchsorted(parts, [said["part"], said["part"] + 1])
+        own = rows.slice(start, stop - start)
+        values = pc.list_flatten(own["weights"]).to_numpy().reshape(said["rows"], said["width"])
+        if not np.isfinite(values).all():
+            raise ValueError("a weight is not a number")
+        return Weights(values, own["key" if said["text"] else "id"].combine_chunks())
+
+    try:
+        fitted = msgspec.json.decode(definition, type=Fitted, dec_hook=read)
+        for table, column in fitted.reads():
+            fitted.layout[table].columns[column]
+    except (msgspec.DecodeError, LookupError, RecursionError) as error:
+        raise PrmdbError(f"The stored model {name} is damaged ({error}). Fit it again.") from error
+    return replace(fitted, layout=replace(fitted.layout, relations={}))
+
+
+def drop(engine: DuckEngine, name: str) -> None:
+    with engine.transaction():
+        _delete(engine, resolve(engine, name))
+
+
+def _delete(engine: DuckEngine, name: str) -> None:
+    for table, column in (("models", "name"), ("weights", "model")):
+        engine.execute(f"DELETE FROM {engine.own(table)} WHERE lower({column}) = lower({literal(name)})")

@@ -1,0 +1,67 @@
+"""Probabilities for a column, in stored rows or new ones."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from prmdb.arrays import Floats, softmax
+from prmdb.engines.base import Engine
+from prmdb.engines.sql import name
+from prmdb.errors import PrmdbError
+from prmdb.features.batch import fetch_batch
+from prmdb.features.rows import Rows, condition, select_rows
+from prmdb.model.fitted import Fitted
+from prmdb.progress import log, progress
+from prmdb.schema.attributes import Attribute
+from prmdb.settings.common import Settings
+from prmdb.tasks.columns import beside, check_interval, fetch_keys, prediction_columns
+from prmdb.tasks.new_rows import new_rows
+
+_BYTES_PER_VALUE = 40  # A number is held by the database, by Arrow and by NumPy, and terms work on copies.
+
+
+def chosen_rows(engine: Engine, fitted: Fitted, attribute: Attribute, rows: Any, where: str | None) -> Rows:
+    """New `rows`, or the stored rows that meet `where`, or else those whose attribute is unknown."""
+    if rows is not None:
+        if where is not None:
+            raise PrmdbError("Give rows or where, not both: rows are new, and where picks stored ones.")
+        return new_rows(engine, fitted, attribute, rows)
+    layout, table = fitted.layout, attribute.table
+    unknown = f"({attribute.field.sql(name(table))}) IS NULL"
+    chosen = select_rows(
+        engine, layout, table, unknown if where is None else condition(engine, layout, table, where)
+    )
+    if not chosen.count and where is None:
+        log.warning(
+            "No row has an unknown %s. Score new rows with --rows, or stored ones with --where.",
+            attribute.name,
+        )
+    return chosen
+
+
+def probabilities(
+    engine: Engine, fitted: Fitted, attribute: Attribute, rows: Rows, settings: Settings
+) -> Iterator[tuple[Rows, Floats]]:
+    """Consecutive parts of `rows` that fit the memory budget, each with its probabilities [rows, labels]."""
+    features = fitted.features_of(attribute)
+    size = settings.budget // (_BYTES_PER_VALUE * (len(features) + attribute.domain.size))
+    with progress("Predicting", rows.count, "row") as bar:
+        for part in rows.chunks(max(size, 1000)):
+            yield part, softmax(fitted.scores(attribute, fetch_batch(engine, fitted.layout, part, features)))
+            bar.update(part.count)
+
+
+def predict(
+    engine: Engine,
+    fitted: Fitted,
+    attribute: Attribute,
+    rows: Rows,
+    settings: Settings,
+    interval: float | None,
+) -> Iterator[pa.Table]:
+    """The table of predictions, in parts. There is always at least one."""
+    check_interval(attribute, interval)
+    for part, found in probabilities(engine, fitted, attribute, rows, settings):
+        keys = fetch_keys(engine, fitted.layout, attribute, part)
+        yield beside(keys, prediction_columns(engine, fitted.layout, attribute, found, interval))

@@ -1,0 +1,93 @@
+"""A model's dependencies as a drawing, with the attributes of each table in a box."""
+
+import html
+from dataclasses import dataclass
+from itertools import groupby
+
+from prmdb.errors import printable
+from prmdb.features.feature import Feature
+from prmdb.model.fitted import Fitted
+
+
+@dataclass(frozen=True, order=True)
+class Node:
+    table: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Arrow:
+    parent: Node
+    child: Node
+    label: str
+    strength: float
+
+
+def arrows(fitted: Fitted) -> list[Arrow]:
+    """An arrow for each parent of each CPD. One that crosses tables is labelled with its aggregate."""
+    strengths = {(edge.parent, edge.child): edge.strength for edge in fitted.edges}
+    found: dict[tuple[Node, Node], Arrow] = {}
+    for cpd in fitted.cpds:
+        child = Node(
+            cpd.attribute.table, _label(cpd.attribute.field.name, cpd.subclass and cpd.subclass.name)
+        )
+        for term in cpd.terms:
+            for feature in term.features:
+                strength = strengths.get((feature.name, cpd.name), strengths.get((term.name, cpd.name), 0.0))
+                arrow = Arrow(_node(feature), child, "" if feature.forward else feature.aggregate, strength)
+                if strength >= found.get((arrow.parent, child), arrow).strength:
+                    found[arrow.parent, child] = arrow
+    return list(found.values())
+
+
+def dot(fitted: Fitted) -> str:
+    """Graphviz source. Stronger dependencies are drawn thicker."""
+
+    def quoted(text: str) -> str:
+        return '"' + html.escape(printable(text), quote=False).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+    drawn, numbers = _numbered(fitted)
+    strongest = max((arrow.strength for arrow in drawn), default=0) or 1
+    lines = ["digraph model {", "  rankdir=LR; node [shape=box, style=rounded];"]
+    for position, (table, nodes) in enumerate(groupby(numbers, lambda node: node.table)):
+        members = " ".join(f"n{numbers[node]} [label={quoted(node.label)}];" for node in nodes)
+        lines.append(f"  subgraph cluster_{position} {{ label={quoted(table)}; {members} }}")
+    for arrow in drawn:
+        width = 0.7 + 3 * (max(arrow.strength, 0) / strongest) ** 0.5
+        style = f"label={quoted(arrow.label)}, penwidth={width:.1f}"
+        lines.append(f"  n{numbers[arrow.parent]} -> n{numbers[arrow.child]} [{style}];")
+    return "\n".join([*lines, "}"])
+
+
+def mermaid(fitted: Fitted) -> str:
+    def quoted(text: str) -> str:
+        return (
+            '"' + "".join(c if c.isalnum() or c in " _.:='" else f"#{ord(c)};" for c in printable(text)) + '"'
+        )
+
+    drawn, numbers = _numbered(fitted)
+    lines = ["flowchart LR"]
+    for position, (table, nodes) in enumerate(groupby(numbers, lambda node: node.table)):
+        lines += [f"  subgraph t{position}[{quoted(table)}]"]
+        lines += [*(f"    n{numbers[node]}({quoted(node.label)})" for node in nodes), "  end"]
+    for arrow in drawn:
+        label = f"|{arrow.label}|" if arrow.label else ""
+        lines.append(f"  n{numbers[arrow.parent]} -->{label} n{numbers[arrow.child]}")
+    return "\n".join(lines)
+
+
+def _numbered(fitted: Fitted) -> tuple[list[Arrow], dict[Node, int]]:
+    drawn = arrows(fitted)
+    nodes = {node for arrow in drawn for node in (arrow.parent, arrow.child)}
+    if fitted.target and not fitted.joint:
+        nodes.add(Node(fitted.target.table, fitted.target.field.name))
+    return drawn, {node: number for number, node in enumerate(sorted(nodes))}
+
+
+def _node(feature: Feature) -> Node:
+    subject = feature.attribute.field.name if feature.attribute else "(rows)"
+    return Node(feature.end, _label(subject, feature.filter and feature.filter.name))
+
+
+def _label(subject: str, subclass: str | None) -> str:
+    return f"{subject} [{subclass}]" if subclass else subject
