@@ -42,6 +42,10 @@ class Engine(ABC):
         """Run a query."""
 
     @abstractmethod
+    def stream(self, query: str, rows: int) -> Iterator[pa.Table]:
+        """Run a query, and give its result in pieces. No other query may run until the last is taken."""
+
+    @abstractmethod
     def tables(self) -> dict[str, TableInfo]:
         """The user's tables and views in the current schema, by name."""
 

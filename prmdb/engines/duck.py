@@ -86,6 +86,10 @@ class DuckEngine(Engine):
     def fetch(self, query: str) -> pa.Table:
         return self.connection.sql(query).to_arrow_table()
 
+    def stream(self, query: str, rows: int) -> Iterator[pa.Table]:
+        with pa.RecordBatchReader.from_stream(self.connection.sql(query).arrow(rows)) as reader:
+            yield from (pa.Table.from_batches([batch]) for batch in reader)
+
     def execute(self, statement: str) -> None:
         self.connection.execute(statement).fetchall()
 

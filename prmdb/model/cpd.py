@@ -5,13 +5,14 @@ import numpy as np
 from prmdb.arrays import Floats
 from prmdb.features.batch import Batch
 from prmdb.features.feature import Feature, Filter
+from prmdb.model.latent import LatentTerm, MemberTerm, PeriodTerm
 from prmdb.model.linear import BagTerm, KeyTerm, LinearTerm
 from prmdb.model.scoring import ScoreQuery
 from prmdb.model.table import TableTerm
 from prmdb.schema.attributes import Attribute
 from prmdb.values import Frozen
 
-AnyTerm = TableTerm | LinearTerm | KeyTerm | BagTerm
+AnyTerm = TableTerm | LinearTerm | KeyTerm | BagTerm | MemberTerm | LatentTerm | PeriodTerm
 
 
 class CPD(Frozen):

@@ -28,6 +28,7 @@ class ScoreQuery:
         self.features = FeatureQuery(layout, roots, pipeline)
         self._values: dict[str, str] = {}
         self._inputs: dict[str, str] = {}
+        self._attached: list[str] = []
         self._joins: list[str] = []
 
     def keep(self, value: str) -> str:
@@ -41,6 +42,12 @@ class ScoreQuery:
         """Name SQL over features' values, so that it is written once for all the labels."""
         return "f." + self._inputs.setdefault(value, f"i{len(self._inputs) + 1}")
 
+    def attach(self, relation: str, column: str, key: str) -> str:
+        """The alias of a relation's row whose `column` is `key`. Only SQL given to `let` may use it."""
+        alias = f"a{len(self._attached) + 1}"
+        self._attached.append(f"LEFT JOIN {relation} AS {alias} ON {alias}.{column} = {key}")
+        return alias
+
     def lookup(self, weights: Weights, key: str, cells: int | None = None) -> list[str]:
         """Each weight of the row under `key`, or 0. Keys below a small `cells` need no table."""
         if cells is not None and cells * weights.width <= _MOST_INLINE:
@@ -52,7 +59,9 @@ class ScoreQuery:
     def row(self, weights: Weights, key: str) -> str:
         """The list of weights under `key`, or NULL."""
         alias = f"w{len(self._joins) + 1}"
-        self._joins.append(f"LEFT JOIN {self.stored(weights)} AS {alias} ON {alias}.{_key(weights)} = {key}")
+        self._joins.append(
+            f"LEFT JOIN {self.stored(weights)} AS {alias} ON {alias}.{key_column(weights)} = {key}"
+        )
         return f"{alias}.weights"
 
     def bag(self, feature: Feature, weights: Weights) -> list[str]:
@@ -63,7 +72,7 @@ class ScoreQuery:
             f"s{i}": f"sum(w.weights[{i + 1}] * sqrt({count})) / sqrt(sum({count}))"
             for i in range(weights.width)
         }
-        weighted = f"{items} AS b LEFT JOIN {self.stored(weights)} AS w ON w.{_key(weights)} = b._item"
+        weighted = f"{items} AS b LEFT JOIN {self.stored(weights)} AS w ON w.{key_column(weights)} = b._item"
         step = self.pipeline.add(
             "bag", f"SELECT {groups}, {select_list(sums)} FROM {weighted} GROUP BY {groups}"
         )
@@ -78,9 +87,10 @@ class ScoreQuery:
         step = self.pipeline.add("features", f"SELECT {values} FROM {self.features.source()}")
         if self._inputs:
             inputs = select_list({column: value for value, column in self._inputs.items()})
-            step = self.pipeline.add("inputs", f"SELECT f.*, {inputs} FROM {step} AS f")
+            source = " ".join([f"{step} AS f", *self._attached])
+            step = self.pipeline.add("inputs", f"SELECT f.*, {inputs} FROM {source}")
         return " ".join([f"{step} AS f", *self._joins])
 
 
-def _key(weights: Weights) -> str:
+def key_column(weights: Weights) -> str:
     return '"key"' if weights.by_text else "id"

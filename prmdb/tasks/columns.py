@@ -59,9 +59,9 @@ def fetch_keys(engine: Engine, layout: Layout, attribute: Attribute, rows: Rows)
 
 def typed_sql(layout: Layout, attribute: Attribute, values: list[Value | None]) -> list[str]:
     """SQL for values of an attribute, in its column's type. A bin's mean is rounded where that is whole."""
-    sql_type = layout[attribute.table].columns[attribute.column]
-    if not attribute.field.whole:
+    if not attribute.field.whole or not attribute.columns:
         return [literal(value) for value in values]
+    sql_type = layout[attribute.table].columns[attribute.column]
     if family(sql_type) == "integer":
         values = [round(value) if isinstance(value, float) else value for value in values]
     return [f"CAST({literal(value)} AS {sql_type})" for value in values]

@@ -51,6 +51,8 @@ def cross_validate(engine: Engine, problem: Problem, protocol: Protocol) -> Scor
 
 def score_rows(engine: Engine, fitted: Fitted, target: Attribute, source: Any, settings: Settings) -> Scores:
     """Score a stored model on labelled rows. Where the table holds them too, their targets are hidden there."""
+    if not target.columns:
+        raise PrmdbError("Links have no labels to score. The model's summary has its NDCG on held-out links.")
     rows = new_rows(engine, fitted, target, source)
     labelled = f"(SELECT _row, {TRUTH} AS {name(target.column)} FROM {rows.relation} AS t)"
     codes, numbers = _truth(engine, target, labelled, "_row")

@@ -38,7 +38,9 @@ def new_rows(engine: Engine, fitted: Fitted, target: Attribute, source: Any) -> 
     for column, theirs in given.items():
         if column in needed or column == target.column or column in (cls.key or cls.columns):
             cells[column] = _converted(engine, relation, cls, column, theirs, types[theirs])
-    cells[TRUTH], cells[target.column] = cells[target.column], f"CAST(NULL AS {cls.columns[target.column]})"
+    if target.columns:  # Links without labels have no target column.
+        cells[TRUTH] = cells[target.column]
+        cells[target.column] = f"CAST(NULL AS {cls.columns[target.column]})"
     listed = ", ".join(f"{value} AS {name(column)}" for column, value in cells.items())
     query = f"SELECT {listed}, row_number() OVER () - 1 AS _row FROM {relation} AS t"
     if cls.key and any(feature.protected for feature in fitted.features_of(target)):

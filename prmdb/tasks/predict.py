@@ -27,6 +27,10 @@ def chosen_rows(engine: Engine, fitted: Fitted, attribute: Attribute, rows: Any,
         if where is not None:
             raise PrmdbError("Give rows or where, not both: rows are new, and where picks stored ones.")
         return new_rows(engine, fitted, attribute, rows)
+    if where is None and not attribute.columns:
+        raise PrmdbError(
+            "Every stored pair exists. Score other pairs with --rows, or list the best with recommend."
+        )
     layout, table = fitted.layout, attribute.table
     unknown = f"({attribute.field.sql(name(table))}) IS NULL"
     chosen = select_rows(
