@@ -71,9 +71,8 @@ def main():
             f"{name:<11}{count:>8,}{speed:>14,.0f}{peer_speed:>16,.1f}{speed / peer_speed:>8.1f}{goal:>6}"
             f"{difference:>24.1e}  {method}"
         )
-    print(
-        f"Peak memory, with pyAgrum's: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB (goal 4)"
-    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(f"Peak memory, with pyAgrum's: {peak:.2f} GB (goal 4)")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -16,7 +16,7 @@ from prmdb.learn.choose import learn, pose
 from prmdb.model.fitted import Edge, Fitted, Scores, Summary
 from prmdb.schema.checks import bind
 from prmdb.schema.statements import Schema
-from prmdb.settings.common import Settings
+from prmdb.settings.common import Effort, Settings
 from prmdb.settings.conditional import ConditionalSettings
 from prmdb.settings.hierarchy import HPRMSettings
 from prmdb.settings.joint import PRMSettings
@@ -28,7 +28,12 @@ from prmdb.store.places import Store, open_store
 from prmdb.tasks.columns import label_columns
 from prmdb.tasks.evaluate import cross_validate, score_rows
 from prmdb.tasks.predict import chosen_rows, predict
+from prmdb.tasks.what_if import Change, with_changes
 from prmdb.values import replace
+
+if TYPE_CHECKING:
+    from prmdb.inference.export import Neighbourhood
+    from prmdb.inference.network import Network
 
 SchemaLike = Schema | str | Path | None
 
@@ -72,11 +77,17 @@ def load_model(
     store: Store = None,
     threads: int | None = None,
     memory: str | int | None = None,
+    effort: Effort | None = None,
 ) -> "Model":
-    """A stored model, over the tables as they are now. It needs no name while there is only one."""
+    """A stored model, over the tables as they are now. It needs no name while there is only one.
+
+    `effort` says how long a joint model may sample. It is the fit's own unless given.
+    """
     with open_store(con, store) as engine:
         name = stored.resolve(engine, name)
-        return Model(con, stored.load(engine, name), Settings(threads=threads, memory=memory), name)
+        fitted = stored.load(engine, name)
+    effort, seed = effort or fitted.settings.get("effort", "balanced"), fitted.settings.get("seed", 0)
+    return Model(con, fitted, Settings(threads=threads, memory=memory, effort=effort, seed=seed), name)
 
 
 def _fit(con: Connection, target: str | None, schema: SchemaLike, settings: Settings) -> "Model":
@@ -114,6 +125,7 @@ class Model:
     fitted: Fitted
     settings: Settings
     name: str | None = None
+    changes: tuple[Change, ...] = ()
 
     @property
     def kind(self) -> str:
@@ -219,11 +231,69 @@ class Model:
         with self._open() as (engine, fitted):
             self.fitted = resume(engine, fitted, epochs, self.settings)
 
+    def what_if(self, column: str, value: Any, *, where: str | None = None) -> "Model":
+        """This model, over the database as it would be if `column` held `value` in the rows that meet `where`.
+
+        None hides the cells. Calls chain, and nothing is written.
+        """
+        changed = dataclasses.replace(self, changes=(*self.changes, Change(column, value, where)))
+        with changed._open():
+            return changed
+
+    def impute(self, into: str | None = None, *, replace: bool = False) -> dict[str, pa.Table]:
+        """Each table with its NULL attributes filled, and `<column>_probability` for each filling.
+
+        With `into`, the copies are also written to that schema, all or none.
+        """
+        from prmdb.tasks.impute import impute
+
+        with self._open() as (engine, fitted):
+            return impute(engine, fitted, self.settings, into, replace=replace)
+
+    def anomalies(self, top: int | None = 20) -> pa.Table:
+        """The known cells that are least likely given all else, worst first. With no `top`, all of them."""
+        from prmdb.tasks.anomalies import find_anomalies
+
+        with self._open() as (engine, fitted):
+            return find_anomalies(engine, fitted, top, self.settings)
+
+    def sample(
+        self,
+        out: Connection | str | Path | None = None,
+        *,
+        scale: float = 1.0,
+        seed: int = 0,
+        replace: bool = False,
+    ) -> dict[str, pa.Table]:
+        """Synthetic tables with valid references, `scale` times as large. They give no privacy guarantee.
+
+        With `out`, a new database file or a connection, they are also written there, all or none.
+        """
+        from prmdb.tasks.sample import sample
+
+        with self._open() as (engine, fitted):
+            return sample(engine, fitted, dataclasses.replace(self.settings, seed=seed), scale, out, replace)
+
+    def network(self, where: str | None = None, *, table: str | None = None) -> "Network":
+        """A single-table model, or the ground network around the rows that meet `where`, to query or write."""
+        from prmdb.tasks.ground import as_network
+
+        with self._open() as (engine, fitted):
+            return as_network(engine, fitted, table, where, self.settings)
+
+    def neighbourhood(self, where: str, *, table: str | None = None) -> "Neighbourhood":
+        """The cells of the rows that meet `where`, with their parents and children in the ground network."""
+        from prmdb.tasks.ground import around
+
+        with self._open() as (engine, fitted):
+            return around(engine, fitted, table, where, self.settings)
+
     @contextmanager
     def _open(self) -> Iterator[tuple[Engine, Fitted]]:
         """The engine, and the model bound to the tables as they are now."""
         with open_engine(self.connection, self.settings) as engine:
-            yield engine, replace(self.fitted, layout=bind(engine, self.fitted.layout, self.fitted.reads()))
+            bound = replace(self.fitted, layout=bind(engine, self.fitted.layout, self.fitted.reads()))
+            yield engine, with_changes(engine, bound, self.changes)
 
 
 def _gathered(parts: Iterator[pa.Table], stream: bool) -> pa.Table:

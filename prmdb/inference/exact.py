@@ -1,7 +1,6 @@
 """Junction trees for the components of a ground network that can afford one."""
 
 import math
-from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,7 +12,7 @@ from prmdb.inference.posterior import Diagnostics, Posterior
 from prmdb.kernels.elimination import eliminate
 from prmdb.kernels.junction import Forest, propagate
 from prmdb.kernels.lists import Lists, gather, offsets, owners_of
-from prmdb.kernels.pool import run_parallel
+from prmdb.kernels.pool import run_parallel, spans_by_cost
 from prmdb.progress import progress
 from prmdb.settings.common import Settings
 
@@ -23,14 +22,8 @@ TASK_VARIABLES = 4096
 TASK_WORK = 2e6
 
 
-def _incidence(rows: Ints, columns: Ints, shape: tuple[int, int]) -> csr_array:
+def incidence(rows: Ints, columns: Ints, shape: tuple[int, int]) -> csr_array:
     return csr_array((np.ones(len(rows), bool), (rows, columns)), shape=shape)
-
-
-def _tasks(costs: Floats | Ints, size: float) -> list[tuple[int, int]]:
-    """Consecutive ranges of items, each costing about `size` or holding one dearer item."""
-    ends = np.flatnonzero(np.diff(np.cumsum(costs, dtype=float) // size, prepend=0)) + 1
-    return list(pairwise(np.unique([0, *ends, len(costs)]).tolist()))
 
 
 def factor_scopes(ground: Ground, factors: Mask) -> Lists:
@@ -38,8 +31,8 @@ def factor_scopes(ground: Ground, factors: Mask) -> Lists:
     (readers, parents), (members, groups) = ground.reads, ground.memberships
     variables, nodes = np.arange(ground.variables), len(ground.graph.nodes)
     chosen = factors[readers]
-    holds = _incidence(np.append(variables, groups), np.append(variables, members), (nodes, len(variables)))
-    reached = _incidence(readers[chosen], parents[chosen], (len(factors), nodes)) @ holds
+    holds = incidence(np.append(variables, groups), np.append(variables, members), (nodes, len(variables)))
+    reached = incidence(readers[chosen], parents[chosen], (len(factors), nodes)) @ holds
     own = np.flatnonzero(factors & (ground.children >= 0))
     owners = np.append(owners_of(reached.indptr), own)
     return gather(owners, np.append(reached.indices, ground.children[own]), len(factors))
@@ -59,10 +52,12 @@ def triangulate(
     bits = np.log2(np.maximum(sizes[variables], 2), dtype=np.float64)
     order, widths = np.arange(count), np.zeros(count, np.int64)
 
-    def run(task: tuple[int, int]) -> Ints:
-        return eliminate(neighbours, bits, trees.starts[task[0] : task[1] + 1], float(limit), order, widths)
+    def run(task: slice) -> Ints:
+        return eliminate(
+            neighbours, bits, trees.starts[task.start : task.stop + 1], float(limit), order, widths
+        )
 
-    found = run_parallel(run, _tasks(np.diff(trees.starts), TASK_VARIABLES), threads)
+    found = run_parallel(run, spans_by_cost(np.diff(trees.starts), TASK_VARIABLES), threads)
     cliques = Lists(offsets(widths), variables[np.concatenate(found)])
     done, owners = widths > 0, owners_of(cliques.starts)
     clique_of = np.full(len(sizes), count)
@@ -90,7 +85,7 @@ def _narrow(ground: Ground, components: Components, limit: float) -> Mask:
     bits[ground.variables :] = np.bincount(groups, bits[members], len(bits))[ground.variables :]
     # A member that a chain reaches by several paths counts each time, hence the slack.
     wide = components.of_factor[readers[bits[parents] > 3 * limit]]
-    return np.bincount(wide[wide >= 0], minlength=components.count) == 0
+    return np.isin(np.arange(components.count), wide, invert=True)
 
 
 def solve_exactly(
@@ -124,6 +119,8 @@ def solve_exactly(
     fits &= memory <= settings.budget
     dear = np.flatnonzero(fits & (work > free_work[candidates]))
     dear = dear[np.argsort(work[dear], kind="stable")]
+    if fits.sum() < components.count or work[dear].sum() > spare_work:
+        spare_work /= 20  # Sampling is needed whatever happens, and a few components more add little to it.
     fits[dear[work[dear].cumsum() > spare_work]] = False
 
     state, most_labels = ground.state(), ground.graph.cpds[:, 0].max()
@@ -141,7 +138,7 @@ def solve_exactly(
     with progress("Exact inference", int(fits.sum()), "component") as bar:
         for share, threads in ((fits & small, settings.workers), (fits & ~small, 1)):
             chosen = np.flatnonzero(share)
-            run_parallel(run, [chosen[first:end] for first, end in _tasks(work[chosen], TASK_WORK)], threads)
+            run_parallel(run, [chosen[span] for span in spans_by_cost(work[chosen], TASK_WORK)], threads)
     posterior.diagnostics += Diagnostics(exact_cells=int(np.diff(forest.bounds)[fits].sum()))
     solved[candidates[fits]] = True
     return solved

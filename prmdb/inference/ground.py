@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from prmdb.arrays import Floats, Ints
+from prmdb.arrays import Floats, Ints, Mask
 from prmdb.kernels.factors import DENSE, LINEAR, MEDIAN, MODE, SPARSE, VARIABLE, Graph, State
 from prmdb.kernels.lists import Lists, gather, offsets, owners_of, ranges
 
@@ -16,7 +16,7 @@ DENSE_CELLS = 1 << 17  # Up to this size, a table is stored whole, which saves t
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """A table term. Its key is the mixed-radix number of the `parents` (by position), the last one fastest."""
+    """A table term. Its key is the mixed-radix number of the `parents` (by position), the last fastest."""
 
     parents: tuple[int, ...]
     keys: Ints  # sorted
@@ -33,7 +33,7 @@ class Slopes:
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """A CPD: the softmax of the sum of `terms`. `radices` has each parent's number of digits, 1 for shares."""
+    """A CPD: the softmax of the sum of `terms`. `radices` counts each parent's digits, 1 for shares."""
 
     labels: int
     radices: tuple[int, ...]
@@ -58,6 +58,12 @@ class Distribution:
         return table
 
 
+def aggregates(counts: Floats, kinds: Ints | int) -> Ints:
+    """The mode or median of each row of per-label counts. Ties go to the lower label."""
+    median = (2 * counts.cumsum(axis=1) >= counts.sum(axis=1, keepdims=True)).argmax(axis=1)
+    return np.where(kinds == MODE, counts.argmax(axis=1), median)
+
+
 def _simplify(cpd: Distribution | Floats) -> tuple[Distribution, bool]:
     """The CPD as one whole table of log probabilities if that is small, and whether it is."""
     if isinstance(cpd, Distribution):
@@ -75,7 +81,8 @@ def _simplify(cpd: Distribution | Floats) -> tuple[Distribution, bool]:
 
 def pack(distributions: Sequence[Distribution | Floats]) -> Graph:
     """A graph that holds these CPDs, and as yet no nodes or factors. An array is a table of probabilities."""
-    cpds, terms = [], []
+    cpds: list[list[int]] = []
+    terms: list[list[int]] = []
     keys: list[Ints] = [np.zeros(0, np.int64)]
     weights: list[Floats] = [np.zeros(0)]
     key_count = weight_count = 0
@@ -165,8 +172,7 @@ class Ground:
         for size in np.unique(nodes[self.variables :, 0]):
             which = np.flatnonzero((nodes[:, 0] == size) & np.isin(nodes[:, 1], [MODE, MEDIAN]))
             counts = tallies[ranges(nodes[which, 2], nodes[which, 0])].reshape(-1, size)
-            median = (2 * counts.cumsum(axis=1) >= counts.sum(axis=1, keepdims=True)).argmax(axis=1)
-            values[which] = np.where(nodes[which, 1] == MODE, counts.argmax(axis=1), median)
+            values[which] = aggregates(counts, nodes[which, 1])
         return State(values, tallies)
 
 
@@ -174,10 +180,11 @@ class GroundBuilder:
     """Collects a ground network block by block, given each variable's number of labels."""
 
     def __init__(self, sizes: Ints) -> None:
-        self._variables = self._node_count = len(sizes)
+        self._variables = len(sizes)
         self._nodes = [
             np.column_stack([sizes, np.full(len(sizes), VARIABLE), np.zeros(len(sizes), np.int64)])
         ]
+        self._varies = np.ones(len(sizes), bool)
         self._tallies: list[Floats] = [np.zeros(0)]
         self._memberships: list[Ints] = [np.zeros((2, 0), np.int32)]
         self._distributions: list[Distribution] = []
@@ -189,13 +196,17 @@ class GroundBuilder:
         Variable `members[i]` also counts in row `groups[i]`. A share is a count times its group's scale.
         """
         count, labels = counts.shape
-        nodes = np.arange(self._node_count, self._node_count + count, dtype=np.int32)
+        nodes = len(self._varies) + np.arange(count, dtype=np.int32)
         starts = sum(map(len, self._tallies)) + np.arange(count) * (labels + 1)
         self._nodes.append(np.column_stack([np.full(count, labels), np.full(count, kind), starts]))
         self._tallies.append(np.column_stack([counts, scales]).ravel())
         self._memberships.append(np.stack([members, nodes[groups]]).astype(np.int32))
-        self._node_count += count
+        self._varies = np.append(self._varies, np.bincount(groups, minlength=count) > 0)
         return nodes
+
+    def varies(self, inputs: Ints) -> Mask:
+        """Which inputs are variables, or groups that hold one."""
+        return np.append(self._varies, False)[np.maximum(inputs, -1)]
 
     def add_factors(self, distribution: Distribution, inputs: Ints) -> None:
         """Add a factor for each row of `inputs` [factors, child and parents]: nodes, or `~digit`."""

@@ -27,7 +27,7 @@ BLOCK_LABELS = 1 << 24  # Rows are answered in blocks of about this many probabi
 
 
 class Network:
-    """A discrete Bayesian network. `states` lists each variable's states, and `edges` (parent, child) pairs."""
+    """A discrete Bayesian network. `states` has each variable's states, and `edges` (parent, child)."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.nodes = {node.name: node for node in nodes}
@@ -66,7 +66,7 @@ class Network:
         """`n` independent rows, with one string column per variable."""
         check_range("n", n, 0, 10**9)
         random = np.random.default_rng(seed)
-        codes = {}
+        codes: dict[str, Ints] = {}
         for name in TopologicalSorter(
             {name: node.parents for name, node in self.nodes.items()}
         ).static_order():

@@ -44,8 +44,9 @@ class Diagnostics:
             return f"Solved {exact}."
         return (
             f"Solved {exact + ', and ' if self.exact_cells else ''}{self.sampled_cells:,} by Gibbs sampling"
-            f"{' with pooled children' if self.pooled else ''}: {self.sweeps:,} sweeps, standard error at most "
-            f"{self.error:.3f} in 99% of cells ({'converged' if self.converged else 'not converged'})."
+            f"{' with pooled children' if self.pooled else ''}: {self.sweeps:,} sweeps, "
+            f"standard error at most {self.error:.3f} in 99% of cells "
+            f"({'converged' if self.converged else 'not converged'})."
         )
 
     def metadata(self) -> dict[str, str]:
@@ -71,4 +72,4 @@ class Posterior:
 
     def of(self, variables: Ints, labels: int) -> Floats:
         """The marginals of variables that all have `labels` labels: [variables, labels]."""
-        return self.marginals[self.starts[variables, None] + np.arange(labels)]
+        return self.marginals.take(self.starts[variables, None] + np.arange(labels))

@@ -11,7 +11,7 @@ from prmdb.inference.posterior import Diagnostics, Posterior
 from prmdb.kernels.lists import ranges
 from prmdb.kernels.pool import run_parallel
 from prmdb.progress import progress
-from prmdb.settings.common import Deadline, Settings
+from prmdb.settings.common import Settings
 
 CHAINS = 4
 FEWEST_SWEEPS = {"fast": 4, "balanced": 10, "best": 60}  # per chain, however large the network
@@ -32,7 +32,7 @@ def sample(
     wiring: Wiring, components: Components, chosen: Mask, posterior: Posterior, settings: Settings
 ) -> None:
     """Estimate the marginals of the `chosen` components."""
-    ground, deadline = wiring.ground, Deadline(settings.time_limit)
+    ground = wiring.ground
     everything = order = sweep_order(components, chosen)
     cost = CHAINS * wiring.costs[order].sum()
     planned = int(np.clip(SAMPLING_WORK[settings.effort] / cost, FEWEST_SWEEPS[settings.effort], MOST_SWEEPS))
@@ -41,7 +41,7 @@ def sample(
 
     def advance(sweeps: int) -> int:
         step, done = max(1, int(STEP_WORK / wiring.costs[order].sum())), 0
-        while done < sweeps and not (done and deadline.passed):
+        while done < sweeps:
             count = min(step, sweeps - done)
             run_parallel(methodcaller("run", order, count), chains, settings.workers)
             done += count
@@ -54,7 +54,7 @@ def sample(
         for chain in chains:
             chain.sums[:] = 0
         sweeps = advance(min(planned, TRUSTED_SWEEPS))
-        while sweeps < planned and not deadline.passed:
+        while sweeps < planned:
             _, errors = _estimate(wiring, chains, order, np.ones((CHAINS, len(order)), bool))
             order = order[
                 np.isin(components.of_node[order], components.of_node[order[errors > TARGET_ERROR]])

@@ -1,6 +1,7 @@
-"""The two questions that a ground network answers."""
+"""The questions that a ground network answers."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,12 +30,26 @@ def infer(ground: Ground, settings: Settings, wanted: Mask | None = None) -> Pos
     factors, parents = ground.reads
     homes = np.append(components.of_node[: ground.variables], components.of_factor[factors])
     labels = np.append(ground.sizes, ground.graph.nodes[parents, 0])
-    free_work = CELLS_PER_LABEL * np.bincount(homes + 1, labels, components.count + 1)[1:]
+    free_work = CELLS_PER_LABEL * np.bincount(homes + 1, labels, components.count + 1)[1:].astype(float)
     left = ~solve_exactly(ground, components, posterior, settings, free_work, EXACT_WORK[settings.effort])
     if left.any():
         wiring = wire(ground, components, left, np.zeros(ground.variables, bool))
         sample(wiring, components, left, posterior, settings)
     return posterior
+
+
+def draw(ground: Ground, settings: Settings, seed: int) -> Ints:
+    """One joint sample of every variable, given the evidence."""
+    if not ground.variables:
+        return np.zeros(0, np.int32)
+    components = split(ground)
+    informed, nothing = components.informed[: ground.variables], np.zeros(components.count, bool)
+    labels = (
+        infer(ground, replace(settings, seed=seed, effort="fast"), informed).draw if informed.any() else None
+    )
+    chain = Chain(wire(ground, components, nothing, np.zeros_like(informed)), labels, seed, CHAINS)
+    chain.run(components.order[~informed[components.order]], forward=True)
+    return chain.state.values[: ground.variables]
 
 
 def leave_one_out(ground: Ground, labels: Ints, wanted: Mask, settings: Settings) -> Posterior:

@@ -34,7 +34,7 @@ class State(NamedTuple):
 
 @kernel(inner=True)
 def value_of(state: State, reference: int) -> int:
-    return state.values[reference] if reference >= 0 else ~reference  # type: ignore[no-any-return]
+    return state.values[reference] if reference >= 0 else ~reference
 
 
 @kernel(inner=True)

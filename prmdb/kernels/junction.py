@@ -23,7 +23,7 @@ class Forest(NamedTuple):
 
 @kernel(bare=True)
 def project(sizes: Ints, clique: Ints, subset: Ints, index: Ints) -> int:
-    """For each cell of a table over `clique`, write its cell in a table over `subset`. Return their number."""
+    """For each cell of a table over `clique`, write its cell in one over `subset`. Return their number."""
     cells, index[0] = 1, 0
     for i in range(len(clique) - 1, -1, -1):
         stride = 0

@@ -4,7 +4,12 @@ import functools
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import TypeVar
+
+import numpy as np
+
+from prmdb.arrays import Array
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,3 +31,9 @@ def run_parallel(work: Callable[[Item], Result], items: Iterable[Item], threads:
 def spans(total: int, size: int) -> list[slice]:
     """Consecutive slices of at most `size` that cover `range(total)`."""
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def spans_by_cost(costs: Array, size: float) -> list[slice]:
+    """Consecutive slices that cover `costs`. Each costs less than `size`, but for its last item."""
+    ends = np.flatnonzero(np.diff(np.cumsum(costs, dtype=float) // size, prepend=0)) + 1
+    return [slice(*pair) for pair in pairwise(np.unique([0, *ends, len(costs)]).tolist())]

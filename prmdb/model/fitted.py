@@ -65,6 +65,7 @@ class Fitted(Frozen):
     edges: tuple[Edge, ...] = ()
     summary: Summary = Summary()
     settings: dict[str, Any] = {}
+    correlations: dict[str, float] = {}  # among each attribute's children: see `prmdb.inference.tempering`
 
     @property
     def joint(self) -> bool:

@@ -48,6 +48,11 @@ def probabilities(
     engine: Engine, fitted: Fitted, attribute: Attribute, rows: Rows, settings: Settings
 ) -> Iterator[tuple[Rows, Floats]]:
     """Consecutive parts of `rows` that fit the memory budget, each with its probabilities [rows, labels]."""
+    if fitted.joint:
+        from prmdb.tasks.joint import joint_probabilities
+
+        yield rows, joint_probabilities(engine, fitted, attribute, rows, settings)[0]
+        return
     features = fitted.features_of(attribute)
     size = settings.budget // (_BYTES_PER_VALUE * (len(features) + attribute.domain.size))
     with progress("Predicting", rows.count, "row") as bar:
@@ -66,6 +71,14 @@ def predict(
 ) -> Iterator[pa.Table]:
     """The table of predictions, in parts. There is always at least one."""
     check_interval(attribute, interval)
-    for part, found in probabilities(engine, fitted, attribute, rows, settings):
+    parts, metadata = probabilities(engine, fitted, attribute, rows, settings), None
+    if fitted.joint:
+        from prmdb.tasks.joint import joint_probabilities, report
+
+        found, diagnostics = joint_probabilities(engine, fitted, attribute, rows, settings)
+        parts, metadata = iter([(rows, found)]), diagnostics.metadata()
+        report(diagnostics)
+    for part, found in parts:
         keys = fetch_keys(engine, fitted.layout, attribute, part)
-        yield beside(keys, prediction_columns(engine, fitted.layout, attribute, found, interval))
+        columns = prediction_columns(engine, fitted.layout, attribute, found, interval)
+        yield beside(keys, columns).replace_schema_metadata(metadata)

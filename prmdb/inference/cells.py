@@ -1,0 +1,86 @@
+"""A database as inference sees it: numbered rows, and a code for each cell."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from prmdb.arrays import Ints
+from prmdb.engines.base import Engine
+from prmdb.engines.sql import name, names
+from prmdb.features.batch import fetch_batch
+from prmdb.features.feature import own
+from prmdb.features.rows import Rows, select_rows
+from prmdb.model.fitted import Fitted
+from prmdb.schema.attributes import Attribute
+from prmdb.schema.classes import Layout
+
+
+class Cells:
+    """A table is copied when first needed, and from then on `layout` reads the copy, which has `_row`."""
+
+    def __init__(self, engine: Engine, fitted: Fitted, layout: Layout | None = None) -> None:
+        self.engine, self.fitted, self.layout = engine, fitted, layout or fitted.layout
+        self._rows: dict[str, Rows] = {}
+        self._codes: dict[Attribute, Ints] = {}
+
+    def rows(self, table: str) -> Rows:
+        if table not in self._rows:
+            self._rows[table] = select_rows(self.engine, self.layout, table)
+            self.layout = self.layout.with_relation(table, self._rows[table].relation)
+        return self._rows[table]
+
+    def put_first(self, rows: Rows) -> None:
+        """Number a table so that these stored rows come first, in their own order."""
+        table, columns = rows.table, names(self.layout[rows.table].columns)
+        others = f"{self.layout.relation(table)} AS {name(table)} WHERE ({rows.where}) IS NOT TRUE"
+        relation = self.engine.temporary(
+            f"SELECT {columns}, _row - {rows.start} AS _row FROM {rows.relation} AS t UNION ALL"
+            f" SELECT {columns}, row_number() OVER () + {rows.count - 1} FROM {others}"
+        )
+        self._rows[table] = Rows(table, relation, self.engine.count(relation))
+        self.layout = self.layout.with_relation(table, relation)
+
+    def attributes(self, table: str) -> list[Attribute]:
+        return [attribute for attribute in self.fitted.attributes if attribute.table == table]
+
+    def codes(self, attribute: Attribute) -> Ints:
+        """Each row's code, or -1 where it is unknown."""
+        if attribute not in self._codes:
+            self._codes |= self.read(self.rows(attribute.table))
+        return self._codes[attribute]
+
+    def read(self, rows: Rows) -> dict[Attribute, Ints]:
+        """The codes of every attribute of some rows."""
+        attributes = self.attributes(rows.table)
+        batch = fetch_batch(self.engine, self.layout, rows, map(own, attributes))
+        return {attribute: batch.codes(own(attribute)) for attribute in attributes}
+
+    def some(self, rows: Rows, positions: Ints, numbers: Ints | None = None) -> Rows:
+        """The rows at `positions`, numbered afresh in that order, or else by `numbers`."""
+        numbers = np.arange(len(positions)) if numbers is None else numbers
+        chosen = self.engine.temporary(pa.table({"old": positions + rows.start, "new": numbers}))
+        query = f"SELECT t.* REPLACE (c.new AS _row) FROM {rows.relation} AS t JOIN {chosen} AS c ON c.old = t._row"
+        return Rows(rows.table, self.engine.temporary(query), len(positions), now=rows.now)
+
+    def where(self, table: str, condition: str) -> Ints:
+        """The positions of the rows that meet a checked SQL condition."""
+        query = (
+            f"SELECT _row FROM {self.rows(table).relation} AS {name(table)} WHERE {condition} ORDER BY _row"
+        )
+        return np.asarray(self.engine.fetch(query).column(0))
+
+    def select(self, table: str, positions: Ints, value: str) -> list[Any]:
+        """SQL over the row `r`, for the rows at `positions`."""
+        chosen = self.some(self.rows(table), positions)
+        return list(
+            self.engine.fetch(f"SELECT {value} FROM {chosen.relation} AS r ORDER BY _row")
+            .column(0)
+            .to_pylist()
+        )
+
+    def keys(self, table: str, positions: Ints) -> list[str]:
+        """The rows' keys as text. Without a key, a row goes by its place in the table: `#1`, `#2`."""
+        if key := self.layout[table].key:
+            return self.select(table, positions, f"concat_ws(', ', {names(key, 'r')})")
+        return [f"#{position + 1}" for position in positions]

@@ -1,0 +1,124 @@
+"""Ground a joint model on the rows that a database holds."""
+
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from prmdb.arrays import Ints, Mask
+from prmdb.features.batch import fetch_batch
+from prmdb.inference.cells import Cells
+from prmdb.inference.ground import Ground, GroundBuilder
+from prmdb.inference.lowering import Lowered, Parent, fixed_features, lower, subclass_rows
+from prmdb.inference.reach import Reach
+from prmdb.progress import log
+from prmdb.schema.attributes import Attribute
+
+BYTES_PER_MEMBER = 100  # while an aggregate's unknown members are listed and sorted
+
+
+@dataclass(frozen=True, eq=False)
+class Grounding:
+    """`variables` has each row's variable, or -1. `blocks` has the factors' children, in order."""
+
+    ground: Ground
+    variables: dict[Attribute, Ints]
+    blocks: list[tuple[Lowered, Ints]]
+
+    def mask(self, rows: dict[Attribute, Ints]) -> Mask:
+        """Which variables are the cells of these rows."""
+        chosen = np.zeros(self.ground.variables, bool)
+        for attribute, positions in rows.items():
+            chosen[self.variables[attribute][positions]] = True
+        return chosen
+
+
+def unknown_cells(cells: Cells, attributes: list[Attribute]) -> dict[Attribute, Mask]:
+    """The unknown cells of these attributes, and of each attribute whose own can bear on theirs."""
+    everything = set(cells.fitted.attributes)
+    families = [
+        {one.cpd.attribute, *(p.attribute for p in one.parents)}
+        for one in lower(cells.fitted.cpds, everything)
+    ]
+    found, waiting = set(attributes), list(attributes)
+    while waiting:
+        attribute = waiting.pop()
+        relatives = set().union(*(family for family in families if attribute in family)) - found
+        unknown = {relative for relative in relatives if (cells.codes(relative) < 0).any()}
+        found, waiting = found | unknown, [*waiting, *unknown]
+    return {
+        attribute: cells.codes(attribute) < 0 for attribute in cells.fitted.attributes if attribute in found
+    }
+
+
+def ground(cells: Cells, chosen: dict[Attribute, Mask], budget: int) -> Grounding:
+    """The network whose variables are the `chosen` cells, known or not.
+
+    Any other unknown cell is skipped, as in learning: it has no factor, and its children back off.
+    """
+    variables, count = {}, 0
+    for attribute, mask in chosen.items():
+        variables[attribute] = np.where(mask, count + mask.cumsum() - 1, -1).astype(np.int32)
+        count += int(mask.sum())
+    sizes = np.repeat([a.domain.size for a in chosen], [mask.sum() for mask in chosen.values()]).astype(
+        np.int64
+    )
+    grounder = _Grounder(cells, variables, GroundBuilder(sizes), budget)
+    cpds = {
+        attribute: lower(cells.fitted.cpds_of(attribute), chosen) for attribute in cells.fitted.attributes
+    }
+    needed = [a for a, some in cpds.items() if a in chosen or any(one.parents for one in some)]
+    blocks = []
+    for table in dict.fromkeys(attribute.table for attribute in needed):
+        blocks += grounder.add_table(table, {a: cpds[a] for a in needed if a.table == table})
+    return Grounding(grounder.builder.build(), variables, blocks)
+
+
+@dataclass
+class _Grounder:
+    cells: Cells
+    variables: dict[Attribute, Ints]
+    builder: GroundBuilder
+    budget: int
+
+    def add_table(self, table: str, cpds: dict[Attribute, list[Lowered]]) -> list[tuple[Lowered, Ints]]:
+        cells, roots, blocks = self.cells, self.cells.rows(table), []
+        inputs = cache(partial(self._inputs, Reach(cells, roots)))
+        features = fixed_features(one for some in cpds.values() for one in some)
+        batch = fetch_batch(cells.engine, cells.layout, roots, features)
+        for attribute, some in cpds.items():
+            children, present = self._cells(attribute)
+            for one, covered in subclass_rows(some, batch):
+                rows = covered[present[covered]]
+                given = {parent: inputs(parent)[rows] for parent in one.parents}
+                blocks.append((one, rows[one.add_factors(self.builder, children[rows], given, batch, rows)]))
+        return blocks
+
+    def _cells(self, attribute: Attribute) -> tuple[Ints, Mask]:
+        """Each cell as an input, and whether it is a variable or known."""
+        codes, variables = self.cells.codes(attribute), self.variables.get(attribute, np.array(-1))
+        return np.where(variables >= 0, variables, ~codes), (variables >= 0) | (codes >= 0)
+
+    def _inputs(self, reach: Reach, parent: Parent) -> Ints:
+        feature, codes = parent.feature, self.cells.codes(parent.attribute)
+        if feature.forward:
+            inputs, present = self._cells(parent.attribute)
+            return np.append(np.where(present, inputs, parent.unknown), parent.unknown)[
+                reach.targets(feature.chain)
+            ]
+        variables = self.variables[parent.attribute]
+        rows = np.flatnonzero(variables >= 0)
+        counts, totals = reach.tallies(feature)
+        known_share = np.mean(variables[codes >= 0] >= 0) if (codes >= 0).any() else 0
+        if (totals.sum() - counts.sum() * (1 - known_share)) * BYTES_PER_MEMBER > max(self.budget, 10**8):
+            log.warning(
+                f"{feature.name} spans too many cells for the memory budget, so only known ones count in it."
+            )
+            rows = rows[:0]
+        found = reach.members(feature, self.cells.some(self.cells.rows(feature.end), rows, rows))
+        known = codes[found.rows] >= 0
+        np.subtract.at(counts, (found.groups[known], codes[found.rows[known]]), found.paths[known])
+        groups, members = found.groups.repeat(found.paths), variables[found.rows].repeat(found.paths)
+        return parent.add_groups(self.builder, counts, totals, groups, members)[
+            reach.groups(feature.chain)[0]
+        ]

@@ -1,0 +1,84 @@
+"""Posteriors of a joint model's cells, stored or new."""
+
+import numpy as np
+
+from prmdb.arrays import Floats, Ints
+from prmdb.features.rows import Rows
+from prmdb.inference.cells import Cells
+from prmdb.inference.grounding import Grounding, ground, unknown_cells
+from prmdb.inference.newcomers import Newcomers
+from prmdb.inference.posterior import Diagnostics, Posterior
+from prmdb.inference.solve import infer, leave_one_out
+from prmdb.inference.tempering import known_children, temper
+from prmdb.progress import progress
+from prmdb.schema.attributes import Attribute
+from prmdb.settings.common import Settings
+
+BYTES_PER_FACTOR = 1000  # while a network is built and solved
+
+
+def predict_cells(
+    cells: Cells, wanted: dict[Attribute, Ints], settings: Settings
+) -> tuple[dict[Attribute, Floats], Diagnostics]:
+    """The posteriors [rows, labels] of the cells at these positions, were they all unknown."""
+    grounding = _ground_with(cells, wanted, settings)
+    posterior = infer(grounding.ground, settings, grounding.mask(wanted))
+    return _tempered(
+        cells, grounding, wanted, posterior, known_children(grounding.ground)
+    ), posterior.diagnostics
+
+
+def predict_rows(
+    cells: Cells, attribute: Attribute, rows: Rows, settings: Settings
+) -> tuple[Floats, Diagnostics]:
+    """The posterior [rows, labels] of an attribute in new rows, which do not see each other."""
+    diagnostics = Diagnostics()
+
+    def stored(wanted: dict[Attribute, Ints]) -> dict[Attribute, Floats]:
+        nonlocal diagnostics
+        found, diagnostics = predict_cells(cells, wanted, settings)
+        return found
+
+    newcomers = Newcomers(cells, rows, attribute, stored)
+    marginals, children = np.zeros((rows.count, attribute.domain.size)), np.zeros(rows.count)
+    with progress("New rows", rows.count, "row") as bar:
+        for span in newcomers.spans(max(1, settings.budget // BYTES_PER_FACTOR)):
+            network, targets = newcomers.ground(span), np.arange(span.stop - span.start)
+            posterior = infer(network, settings, np.arange(network.variables) < len(targets))
+            marginals[span], children[span] = (
+                posterior.of(targets, attribute.domain.size),
+                known_children(network)[targets],
+            )
+            diagnostics += posterior.diagnostics
+            bar.update(len(targets))
+    return temper(cells, attribute, rows, np.arange(rows.count), marginals, children), diagnostics
+
+
+def check_cells(cells: Cells, wanted: dict[Attribute, Ints], settings: Settings) -> dict[Attribute, Floats]:
+    """The distribution [rows, labels] of each of these known cells, given all the other cells."""
+    grounding = _ground_with(cells, wanted, settings)
+    labels = np.zeros(grounding.ground.variables, np.int32)
+    for attribute, variables in grounding.variables.items():
+        labels[variables[variables >= 0]] = cells.codes(attribute)[variables >= 0]
+    posterior = leave_one_out(grounding.ground, labels, grounding.mask(wanted), settings)
+    return _tempered(cells, grounding, wanted, posterior, known_children(grounding.ground, labels >= 0))
+
+
+def _ground_with(cells: Cells, wanted: dict[Attribute, Ints], settings: Settings) -> Grounding:
+    chosen = unknown_cells(cells, list(wanted))
+    for attribute, rows in wanted.items():
+        chosen[attribute][rows] = True
+    return ground(cells, chosen, settings.budget)
+
+
+def _tempered(
+    cells: Cells, grounding: Grounding, wanted: dict[Attribute, Ints], posterior: Posterior, children: Floats
+) -> dict[Attribute, Floats]:
+    found = {}
+    for attribute, rows in wanted.items():
+        variables = grounding.variables[attribute][rows]
+        marginals = posterior.of(variables, attribute.domain.size)
+        found[attribute] = temper(
+            cells, attribute, cells.rows(attribute.table), rows, marginals, children[variables]
+        )
+    return found
