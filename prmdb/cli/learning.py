@@ -114,15 +114,29 @@ def evaluate(db: Path, rows: str | None, **options: Any) -> None:
 
 @click.command()
 @stored_model
-@output_options("dot", "mermaid")
-def show(db: Path, **options: Any) -> None:
+@click.option("--where", metavar="SQL", help="Show a joint model's ground network around these rows.")
+@click.option("--table", help="The table that --where is about. Default: the first that it fits.")
+@output_options("dot", "mermaid", "bif")
+def show(db: Path, where: str | None, table: str | None, **options: Any) -> None:
     """List or draw a model's dependencies, strongest first."""
     from prmdb.views import graph
     from prmdb.views.summary import edge_table
     from prmdb.views.terminal import print_rows
 
     with open_model(db, options) as model:
-        if options["format"] in ("dot", "mermaid"):
+        if options["format"] == "bif":
+            click.echo(model.network(where, table=table).to_bif(), nl=False)
+        elif where is not None:
+            from prmdb.views import ground
+
+            around = model.neighbourhood(where, table=table)
+            if options["format"] in ("dot", "mermaid"):
+                click.echo(getattr(ground, options["format"])(around))
+            elif is_for_reading(options):
+                print_rows(ground.cell_table(around), len(around.cells))
+            else:
+                emit(model.connection, ground.cell_table(around), options)
+        elif options["format"] in ("dot", "mermaid"):
             click.echo(getattr(graph, options["format"])(model.fitted))
         elif is_for_reading(options):
             print_rows(edge_table(model.edges), len(model.edges))

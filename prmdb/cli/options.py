@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import Field, fields
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 import click
 
-from prmdb.settings.common import Settings
+from prmdb.settings.common import Effort, Settings
 
 if TYPE_CHECKING:
     from prmdb.api import Model
@@ -64,6 +65,37 @@ stored_model = together(
     database, model_option, store_option, options_of(Settings, only=("threads", "memory"))
 )
 
+query_options = together(
+    click.option(
+        "--set",
+        metavar="'T.C = VALUE [WHERE SQL]'",
+        multiple=True,
+        help="Suppose these cells held this value.",
+    ),
+    click.option(
+        "--hide", metavar="'T.C [WHERE SQL]'", multiple=True, help="Suppose these cells were unknown."
+    ),
+    click.option(
+        "--effort",
+        type=click.Choice(get_args(Effort), case_sensitive=False),
+        help="How long a joint model may sample. Default: the fit's effort.",
+    ),
+)
+
+
+def _changes(options: dict[str, Any]) -> Iterator[tuple[str, str | None, str | None]]:
+    """The column, value and condition of each `--set`, and then of each `--hide`."""
+    where = r"(?:\s+where\s+(?P<where>.+))?"
+    for text in options.get("set", ()):
+        pattern = rf"(?P<column>[^=]+?)\s*=\s*(?:'(?P<quoted>(?:[^']|'')*)'|(?P<bare>[^'\s].*?)){where}"
+        if not (found := re.fullmatch(pattern, text.strip(), flags=re.IGNORECASE | re.DOTALL)):
+            raise click.BadParameter("write it as 'person.age = 30 WHERE person_id = 7'.", param_hint="--set")
+        value = found["bare"] or found["quoted"].replace("''", "'")
+        yield found["column"], None if (found["bare"] or "").upper() == "NULL" else value, found["where"]
+    for text in options.get("hide", ()):
+        column, *condition = re.split(r"\s+where\s+", text.strip(), maxsplit=1, flags=re.IGNORECASE)
+        yield column, None, condition[0] if condition else None
+
 
 @contextmanager
 def open_model(db: Path, options: dict[str, Any], *, write: bool = False) -> Iterator["Model"]:
@@ -72,10 +104,14 @@ def open_model(db: Path, options: dict[str, Any], *, write: bool = False) -> Ite
     from prmdb.engines.duck import connect
 
     with connect(db, read_only=not (write or options.get("into"))) as con:
-        yield load_model(
+        model = load_model(
             con,
             options["model"],
             store=options["store"],
             threads=options["threads"],
             memory=options["memory"],
+            effort=options.get("effort"),
         )
+        for column, value, where in _changes(options):
+            model = model.what_if(column, value, where=where)
+        yield model

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from prmdb.cli.options import open_model, stored_model, together
+from prmdb.cli.options import open_model, query_options, stored_model, together
 from prmdb.cli.output import emit, output_options
 
 row_options = together(
@@ -13,6 +13,7 @@ row_options = together(
     click.option("--target", metavar="T.C", help="With a joint model, the column to predict."),
     click.option("--rows", metavar="FILE|TABLE|QUERY", help="New rows to score."),
     click.option("--where", metavar="SQL", help="Stored rows to score. Default: those whose target is NULL."),
+    query_options,
 )
 
 

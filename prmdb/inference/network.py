@@ -54,9 +54,13 @@ class Network:
             ) from error
         return cls(bif.parse(text, str(path)))
 
+    def to_bif(self) -> str:
+        """BIF text. Names that BIF cannot hold are respelled with underscores."""
+        return bif.render(list(self.nodes.values()))
+
     def write(self, path: str | Path) -> None:
-        """Write a `.bif` or `.bif.gz` file. Names that BIF cannot hold are respelled with underscores."""
-        data = bif.render(list(self.nodes.values())).encode()
+        """Write a `.bif` or `.bif.gz` file."""
+        data = self.to_bif().encode()
         try:
             Path(path).write_bytes(gzip.compress(data, mtime=0) if str(path).endswith(".gz") else data)
         except OSError as error:

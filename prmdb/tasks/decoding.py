@@ -3,8 +3,8 @@
 import numpy as np
 
 from prmdb.arrays import Floats, Ints
-from prmdb.engines.sql import literal
 from prmdb.model.fitted import Fitted
+from prmdb.model.metrics import decide
 from prmdb.schema.attributes import Attribute
 
 
@@ -18,19 +18,8 @@ def columns_of(fitted: Fitted, table: str) -> dict[str, list[Attribute]]:
 
 
 def best_codes(attribute: Attribute, probabilities: Floats) -> Ints:
-    """The median of ordered labels, or else the most probable. The pool of rare labels is no value, so never it."""
-    if attribute.domain.ordered and attribute.field.reading not in ("month", "weekday", "hour"):
-        return np.asarray((probabilities.cumsum(axis=1) >= 0.5).argmax(axis=1))
-    return np.asarray(probabilities[:, : len(attribute.domain.labels)].argmax(axis=1))
-
-
-def label_sql(attribute: Attribute, code: str, sql_type: str) -> str:
-    """SQL for the value that a code stands for, in a column that is read whole. A bin gives its mean."""
-    cases = [
-        f"WHEN {i} THEN CAST({literal(label)} AS {sql_type})"
-        for i, label in enumerate(attribute.domain.labels)
-    ]
-    return f"CASE {code} {' '.join(cases)} END"
+    """What `predict` would choose. The pool of rare labels is no value, so it is never the choice."""
+    return decide(attribute.domain, probabilities[:, : len(attribute.domain.labels)])
 
 
 def donors(known: list[Ints], wanted: list[Ints], places: Floats) -> Ints:

@@ -4,14 +4,18 @@ import numpy as np
 import pyarrow as pa
 
 from prmdb.arrays import Floats, Ints
+from prmdb.engines.base import Engine
 from prmdb.engines.duck import DuckEngine
 from prmdb.engines.sql import literal, name
 from prmdb.errors import PrmdbError
 from prmdb.inference.cells import Cells
 from prmdb.inference.query import predict_cells
+from prmdb.model.fitted import Fitted
 from prmdb.schema.attributes import Attribute
 from prmdb.settings.common import Settings
-from prmdb.tasks.decoding import best_codes, columns_of, donors, label_sql
+from prmdb.tasks.columns import distinct_names, typed_sql
+from prmdb.tasks.decoding import best_codes, columns_of, donors
+from prmdb.tasks.joint import joint_cells, report
 
 
 def impute(
@@ -39,7 +43,7 @@ def impute(
     return filled
 
 
-def check_destination(engine: DuckEngine, schema: str, tables: list[str], replace: bool) -> None:
+def _check_destination(engine: DuckEngine, schema: str, tables: list[str], replace: bool) -> None:
     """Refuse a schema whose tables the copies would destroy."""
     if not schema or schema.casefold() in (engine.row("SELECT current_schema()")[0].casefold(), "prmdb"):
         raise PrmdbError(f"into: {schema!r} cannot take the copies. Name a new schema, such as filled.")
@@ -49,10 +53,10 @@ def check_destination(engine: DuckEngine, schema: str, tables: list[str], replac
     )
     taken = sorted(table for table in held if table.casefold() in map(str.casefold, tables))
     if taken and not replace:
-        raise PrmdbError(f"{schema}.{taken[0]} exists already. Name another schema, or pass --replace.")
+        raise PrmdbError(f"{schema}.{taken[0]} exists already. Name another schema, or add --replace.")
 
 
-def write_copies(engine: DuckEngine, schema: str, queries: dict[str, str]) -> None:
+def _write_copies(engine: DuckEngine, schema: str, queries: dict[str, str]) -> None:
     """Create every table, or none."""
     (database,) = engine.row("SELECT current_database()")
     with engine.transaction():
@@ -84,7 +88,8 @@ def _filled(cells: Cells, table: str, gaps: dict[str, Ints], posteriors: dict[At
         codes = [best_codes(attribute, posteriors[attribute]) for attribute in attributes]
         sure = [posteriors[a][np.arange(len(rows)), best] for a, best in zip(attributes, codes, strict=True)]
         if attributes[0].field.whole:
-            choice, value = codes[0], label_sql(attributes[0], f"f.choice{number}", types[column])
+            labels = typed_sql(cells.layout, attributes[0], list(attributes[0].domain.labels))
+            choice, value = codes[0], f"[{', '.join(labels)}][f.choice{number} + 1]"
         else:
             choice = donors(
                 [cells.codes(attribute) for attribute in attributes], codes, np.full(len(rows), 0.5)
@@ -94,9 +99,7 @@ def _filled(cells: Cells, table: str, gaps: dict[str, Ints], posteriors: dict[At
         fills[f"choice{number}"] = _spread(choice, rows, source.count)
         fills[f"sure{number}"] = _spread(np.prod(sure, axis=0), rows, source.count)
         values[column] = f"CASE WHEN f.choice{number} IS NULL THEN r.{name(column)} ELSE {value} END"
-        title = f"{column}_probability"
-        while title.casefold() in map(str.casefold, values):
-            title += "_"
+        (title,) = distinct_names([f"{column}_probability"], tuple(values))
         values[title] = f"f.sure{number}"
     relation = cells.engine.temporary(pa.table({"_row": np.arange(source.count), **fills}))
     listed = ", ".join(f"{value} AS {name(column)}" for column, value in values.items())

@@ -8,6 +8,7 @@ import pyarrow as pa
 from scipy.sparse.csgraph import connected_components
 
 from prmdb.arrays import Ints
+from prmdb.engines.base import Engine
 from prmdb.engines.sql import literal, name
 from prmdb.errors import PrmdbError
 from prmdb.features.joins import key_sql
@@ -23,12 +24,29 @@ from prmdb.schema.classes import Layout
 from prmdb.schema.types import DATES, family
 from prmdb.settings.common import Settings, check_range
 from prmdb.tasks.decoding import columns_of, donors
+from prmdb.tasks.joint import joint_cells
+from prmdb.tasks.sample_file import Destination, check_destination, write_database
 from prmdb.tasks.skeleton import SkeletonSampler
 from prmdb.values import replace
 
 BYTES_PER_CELL = 20
 
 Column = tuple[str, str]
+
+
+def sample(
+    engine: Engine, fitted: Fitted, settings: Settings, scale: float, out: Destination | None, overwrite: bool
+) -> dict[str, pa.Table]:
+    """Synthetic tables, which are also written to `out` if that is given."""
+    cells = joint_cells(engine, fitted, "sample")
+    if out is not None:
+        check_destination(engine, out, replace=overwrite)
+    tables = {
+        table: engine.fetch(query) for table, query in Synthesis(cells, scale, settings).queries().items()
+    }
+    if out is not None:
+        write_database(out, fitted.layout, tables)
+    return tables
 
 
 class Synthesis:

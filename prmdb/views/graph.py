@@ -40,36 +40,35 @@ def arrows(fitted: Fitted) -> list[Arrow]:
     return list(found.values())
 
 
+def dot_text(text: str) -> str:
+    return '"' + html.escape(printable(text), quote=False).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def mermaid_text(text: str) -> str:
+    return '"' + "".join(c if c.isalnum() or c in " _.:='" else f"#{ord(c)};" for c in printable(text)) + '"'
+
+
 def dot(fitted: Fitted) -> str:
     """Graphviz source. Stronger dependencies are drawn thicker."""
-
-    def quoted(text: str) -> str:
-        return '"' + html.escape(printable(text), quote=False).replace("\\", "\\\\").replace('"', '\\"') + '"'
-
     drawn, numbers = _numbered(fitted)
     strongest = max((arrow.strength for arrow in drawn), default=0) or 1
     lines = ["digraph model {", "  rankdir=LR; node [shape=box, style=rounded];"]
     for position, (table, nodes) in enumerate(groupby(numbers, lambda node: node.table)):
-        members = " ".join(f"n{numbers[node]} [label={quoted(node.label)}];" for node in nodes)
-        lines.append(f"  subgraph cluster_{position} {{ label={quoted(table)}; {members} }}")
+        members = " ".join(f"n{numbers[node]} [label={dot_text(node.label)}];" for node in nodes)
+        lines.append(f"  subgraph cluster_{position} {{ label={dot_text(table)}; {members} }}")
     for arrow in drawn:
         width = 0.7 + 3 * (max(arrow.strength, 0) / strongest) ** 0.5
-        style = f"label={quoted(arrow.label)}, penwidth={width:.1f}"
+        style = f"label={dot_text(arrow.label)}, penwidth={width:.1f}"
         lines.append(f"  n{numbers[arrow.parent]} -> n{numbers[arrow.child]} [{style}];")
     return "\n".join([*lines, "}"])
 
 
 def mermaid(fitted: Fitted) -> str:
-    def quoted(text: str) -> str:
-        return (
-            '"' + "".join(c if c.isalnum() or c in " _.:='" else f"#{ord(c)};" for c in printable(text)) + '"'
-        )
-
     drawn, numbers = _numbered(fitted)
     lines = ["flowchart LR"]
     for position, (table, nodes) in enumerate(groupby(numbers, lambda node: node.table)):
-        lines += [f"  subgraph t{position}[{quoted(table)}]"]
-        lines += [*(f"    n{numbers[node]}({quoted(node.label)})" for node in nodes), "  end"]
+        lines += [f"  subgraph t{position}[{mermaid_text(table)}]"]
+        lines += [*(f"    n{numbers[node]}({mermaid_text(node.label)})" for node in nodes), "  end"]
     for arrow in drawn:
         label = f"|{arrow.label}|" if arrow.label else ""
         lines.append(f"  n{numbers[arrow.parent]} -->{label} n{numbers[arrow.child]}")
