@@ -28,7 +28,9 @@ class LFLSettings(Settings):
     learning_rate: float | None = option(None, "LFL: the size of the first steps. 1 is typical.")
     epochs: int | None = option(None, "LFL: passes over the rows. Giving it turns early stopping off.")
     fits: int | None = option(None, "LFL: the number of fits to average.")
-    side_information: bool = option(True, "LFL: use the attributes of the dyad and its members, and time.")
+    side_information: bool | None = option(
+        None, "LFL: use the attributes of the dyad and its members, and time."
+    )
     pooling: bool | None = option(
         None, "LFL: centre each member's vector on the pooled vectors of its partners."
     )

@@ -1,6 +1,6 @@
 """Fit LFL to a table of dyads."""
 
-from dataclasses import asdict, fields
+import dataclasses
 
 import numpy as np
 
@@ -25,12 +25,24 @@ from prmdb.settings.common import Deadline, Settings
 from prmdb.settings.lfl import LFLSettings
 from prmdb.values import replace
 
+BARE_FROM = 500_000  # rows, from which profiling side information would be a third of a fast fit
+
 
 def fit_lfl(engine: Engine, layout: Layout, target: Attribute | str, settings: LFLSettings) -> Fitted:
     """A model of `target`, or of which pairs exist where that is the name of a table."""
     target = link_attribute(target) if isinstance(target, str) else target
     deadline = Deadline(settings.time_limit)
-    rosters = read_rosters(engine, layout, dyad_slots(engine, layout, target.table, settings), settings)
+    slots, notes = dyad_slots(engine, layout, target.table, settings), []
+    if (
+        settings.effort == "fast"
+        and settings.side_information is None
+        and engine.count(layout.relation(target.table)) > BARE_FROM
+    ):
+        settings = dataclasses.replace(settings, side_information=False)
+        notes.append(
+            "To be fast, this fit left out attributes and time. Ask for side_information to keep them."
+        )
+    rosters = read_rosters(engine, layout, slots, settings)
     reading = read_dyads(engine, layout, target, rosters, settings)
     if target.columns:
         outcome = learn_labels(reading.dyads, settings, deadline)
@@ -39,7 +51,7 @@ def fit_lfl(engine: Engine, layout: Layout, target: Attribute | str, settings: L
 
         outcome = learn_links(reading.dyads, settings, deadline)
 
-    notes = [_describe(outcome.recipe, outcome.learned.factors.rank), *reading.notes]
+    notes = [_describe(outcome.recipe, outcome.learned.factors.rank), *notes, *reading.notes]
     if not target.columns:
         notes.append(f"NDCG@10 on held-out links: {1 - outcome.loss:.3f}.")
     if deadline.passed:
@@ -51,7 +63,9 @@ def fit_lfl(engine: Engine, layout: Layout, target: Attribute | str, settings: L
     edges = _edges(target, reading, outcome)
     summary = Summary(len(reading.dyads), held_out, notes=tuple(notes))
     cpd = CPD(target, dyadic(reading, outcome).terms())
-    return Fitted("lfl", layout, (cpd,), target, edges, summary, {"recipe": asdict(outcome.recipe)})
+    return Fitted(
+        "lfl", layout, (cpd,), target, edges, summary, {"recipe": dataclasses.asdict(outcome.recipe)}
+    )
 
 
 def latent_terms(
@@ -61,7 +75,7 @@ def latent_terms(
 
     Of a dyad's own row, they read only its references and its time.
     """
-    lfl = LFLSettings(**{field.name: getattr(settings, field.name) for field in fields(Settings)})
+    lfl = LFLSettings(**{field.name: getattr(settings, field.name) for field in dataclasses.fields(Settings)})
     if not repeats(engine, layout, target, lfl):
         return None
     cls = layout[target.table]

@@ -41,7 +41,7 @@ def read_rosters(engine: Engine, layout: Layout, slots: list[Slot], settings: LF
     """Each side's members, with as many attributes as fit the budget, those with few labels first."""
     found: dict[str, tuple[Attribute, ...]] = {}
     for table in {slot.target for slot in slots}:
-        usable = settings.side_information and not layout[table].virtual
+        usable = settings.side_information is not False and not layout[table].virtual
         attributes = _usable(engine, layout, table) if usable else []
         attributes.sort(key=lambda attribute: attribute.domain.size)
         members = engine.count(layout.relation(table)) if attributes else 0
@@ -67,7 +67,7 @@ def read_dyads(
     where = condition(engine, layout, table, settings.where)
     relation = f"(SELECT * FROM {layout.relation(table)} AS {name(table)} WHERE {where})"
     rows = engine.count(relation)
-    wanted = settings.side_information and not links
+    wanted = settings.side_information is not False and not links
     attributes = _usable(engine, layout, table, target) if wanted else []
     on_disk = too_large(rows * (LABEL + 1 + len(attributes)), settings)
     timely = wanted and settings.effort != "fast" and not on_disk and rows * BYTES_FOR_TIME < settings.budget

@@ -68,7 +68,6 @@ def given(settings: LFLSettings) -> dict[str, Any]:
     chosen = {field.name: getattr(settings, field.name, None) for field in fields(Recipe)}
     chosen["tied"] = {"tied": True, "directed": False}.get(settings.vectors)
     chosen["form"] = "stereotype" if settings.components else settings.form
-    chosen["side_information"] = None if settings.side_information else False
     return {name: value for name, value in chosen.items() if value is not None and value != "auto"}
 
 

@@ -35,6 +35,7 @@ def resume(engine: Engine, fitted: Fitted, epochs: int, limits: Settings) -> Fit
         f.name: fitted.settings[f.name] for f in dataclasses.fields(LFLSettings) if f.name in fitted.settings
     }
     stored |= {"epochs": epochs, "threads": limits.threads, "memory": limits.memory}
+    stored["side_information"] = bool(model.others)
     settings, deadline = LFLSettings(**stored), Deadline(limits.time_limit)
     rosters = [read_roster(engine, layout, members.slot, members.attributes) for members in model.sides]
     reading = read_dyads(engine, layout, target, rosters, settings)
