@@ -85,12 +85,14 @@ def in_queries(features: list[Feature]) -> list[list[Feature]]:
     return [list(some) for _, some in groupby(sorted(features, key=query_of), query_of)]
 
 
-def select_features(layout: Layout, roots: Roots, features: list[Feature], first: list[str]) -> str:
+def select_features(
+    layout: Layout, roots: Roots, features: list[Feature], first: list[str], number: str = "DOUBLE"
+) -> str:
     """A query for the columns `first`, which are SQL over the root row `r`, then features as f0, f1 and so on."""
     pipeline = Pipeline()
     query = FeatureQuery(layout, roots, pipeline)
     values = [
-        query.value(f) if f.aggregate == "key" else f"CAST({query.value(f)} AS DOUBLE)" for f in features
+        query.value(f) if f.aggregate == "key" else f"CAST({query.value(f)} AS {number})" for f in features
     ]
     columns = [*first, *(f"{value} AS f{position}" for position, value in enumerate(values))]
     source = query.source()

@@ -72,7 +72,7 @@ def read_target(engine: Engine, layout: Layout, table: str, column: str) -> Attr
     role = _role(cls, field, seen, MAX_TARGET_ORDINAL)
     if role == "numeric":
         bins = int(np.clip(np.sqrt(seen.known) / 3, 4, TARGET_BINS))
-        return Attribute(table, field, _binned(seen, bins))
+        return Attribute(table, field, binned(seen, bins))
     if seen.distinct > MAX_TARGET_LABELS:
         raise PrmdbError(f"{title} has about {seen.distinct:,} labels; the limit is {MAX_TARGET_LABELS:,}.")
     return Attribute(table, field, _labelled(engine, cls, field, seen, role == "ordinal", MAX_TARGET_LABELS))
@@ -128,9 +128,7 @@ def _column(engine: Engine, cls: Class, tallies: dict[Field, Tally]) -> Column:
         if len(counts.values) > 1:
             is_binned = role == "numeric"
             domain = (
-                _binned(counts, BINS)
-                if is_binned
-                else _labelled(engine, cls, part, counts, role == "ordinal")
+                binned(counts, BINS) if is_binned else _labelled(engine, cls, part, counts, role == "ordinal")
             )
             attributes.append(Attribute(cls.name, part, domain))
     return Column(field.column, _role(cls, field, seen, MAX_ORDINAL), tuple(attributes), known=seen.known)
@@ -185,7 +183,7 @@ def _labelled(
     return Domain(tuple(labels), ordered)
 
 
-def _binned(seen: Tally, bins: int) -> Domain:
+def binned(seen: Tally, bins: int) -> Domain:
     """Bins of about equal frequency. A value that fills a bin by itself gets one to itself."""
     values, below = np.array(seen.values, dtype=float), np.cumsum(seen.counts) - seen.counts
     share = seen.counts.sum() / bins

@@ -1,0 +1,56 @@
+"""A class's features as small digits in a temporary table, computed once however many counts are taken."""
+
+from prmdb.engines.base import Engine
+from prmdb.engines.sql import names
+from prmdb.features.batch import select_features
+from prmdb.features.counts import Counts, count_digits
+from prmdb.features.feature import Feature
+from prmdb.features.query import Roots
+from prmdb.model.table import Axis
+from prmdb.schema.attributes import Field
+from prmdb.schema.classes import Layout
+from prmdb.schema.profile import binned
+from prmdb.schema.tallies import tally
+
+_COUNT_BINS = 5
+
+
+def count_features(
+    engine: Engine, layout: Layout, table: str, features: list[Feature], share: float = 1.0
+) -> tuple[list[Axis], Counts]:
+    """An axis for each feature, and their joint counts in about this share of the class's rows."""
+    with engine.scope():
+        values = _values(engine, layout, table, features, share, reused=False)
+        numbers = [position for position, feature in enumerate(features) if not feature.levels]
+        tallies = tally(engine, values, [Field(f"f{position}", "real") for position in numbers])
+        cuts = {
+            p: binned(seen, _COUNT_BINS).cuts
+            for p, seen in zip(numbers, tallies, strict=True)
+            if len(seen.values) > 1
+        }
+        axes = [Axis(feature, cuts.get(position, ())) for position, feature in enumerate(features)]
+        return axes, count_digits(engine, values, [axis.sql(f"f{p}") for p, axis in enumerate(axes)])
+
+
+def count_families(
+    engine: Engine, layout: Layout, table: str, families: list[tuple[Axis, ...]]
+) -> list[Counts]:
+    """Each family's counts in all the class's rows. Their size does not grow with the rows."""
+    with engine.scope():
+        features = list(dict.fromkeys(axis.feature for family in families for axis in family))
+        values = _values(engine, layout, table, features, 1.0, reused=True)
+        columns = [[axis.sql(f"f{features.index(axis.feature)}") for axis in family] for family in families]
+        return [count_digits(engine, values, some) for some in columns]
+
+
+def _values(
+    engine: Engine, layout: Layout, table: str, features: list[Feature], share: float, reused: bool
+) -> str:
+    rows, cls = layout.relation(table), layout[table]
+    if share < 1:  # By key where there is one, so that the sample does not depend on the order of rows.
+        numbered = rows if cls.key else f"(SELECT *, row_number() OVER () AS _row FROM {rows} AS t)"
+        rows = f"(SELECT * FROM {numbered} AS t WHERE hash({names(cls.key) or '_row'}) % 1000003 < {share * 1000003})"
+    query = select_features(layout, Roots(table, rows, now=False), features, [], "INTEGER")
+    return (
+        engine.temporary(query) if reused or not all(feature.levels for feature in features) else f"({query})"
+    )
