@@ -132,7 +132,8 @@ def _around(
     reads = incidence(network.children[factors], parents, (network.variables, nodes))
     direct, holds = reads[:, : network.variables], incidence(groups, members, (nodes, network.variables))
     seeds = grounding.mask(dict.fromkeys(cells.attributes(table), rows))
-    seen, tiers = np.zeros_like(seeds), []
+    seen = np.zeros_like(seeds)
+    tiers: list[Ints] = []
     for tier in (seeds, seeds @ direct | direct @ seeds, reads @ (holds @ seeds), (seeds @ reads) @ holds):
         tiers.append(np.flatnonzero(tier & ~seen))
         seen |= tier

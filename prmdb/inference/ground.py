@@ -61,7 +61,7 @@ class Distribution:
 def aggregates(counts: Floats, kinds: Ints | int) -> Ints:
     """The mode or median of each row of per-label counts. Ties go to the lower label."""
     median = (2 * counts.cumsum(axis=1) >= counts.sum(axis=1, keepdims=True)).argmax(axis=1)
-    return np.where(kinds == MODE, counts.argmax(axis=1), median)
+    return np.asarray(np.where(kinds == MODE, counts.argmax(axis=1), median))
 
 
 def _simplify(cpd: Distribution | Floats) -> tuple[Distribution, bool]:

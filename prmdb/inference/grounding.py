@@ -19,11 +19,10 @@ BYTES_PER_MEMBER = 100  # while an aggregate's unknown members are listed and so
 
 @dataclass(frozen=True, eq=False)
 class Grounding:
-    """`variables` has each row's variable, or -1. `blocks` has the factors' children, in order."""
+    """`variables` has each row's variable, or -1."""
 
     ground: Ground
     variables: dict[Attribute, Ints]
-    blocks: list[tuple[Lowered, Ints]]
 
     def mask(self, rows: dict[Attribute, Ints]) -> Mask:
         """Which variables are the cells of these rows."""
@@ -56,7 +55,8 @@ def ground(cells: Cells, chosen: dict[Attribute, Mask], budget: int) -> Groundin
 
     Any other unknown cell is skipped, as in learning: it has no factor, and its children back off.
     """
-    variables, count = {}, 0
+    variables: dict[Attribute, Ints] = {}
+    count = 0
     for attribute, mask in chosen.items():
         variables[attribute] = np.where(mask, count + mask.cumsum() - 1, -1).astype(np.int32)
         count += int(mask.sum())
@@ -68,10 +68,9 @@ def ground(cells: Cells, chosen: dict[Attribute, Mask], budget: int) -> Groundin
         attribute: lower(cells.fitted.cpds_of(attribute), chosen) for attribute in cells.fitted.attributes
     }
     needed = [a for a, some in cpds.items() if a in chosen or any(one.parents for one in some)]
-    blocks = []
     for table in dict.fromkeys(attribute.table for attribute in needed):
-        blocks += grounder.add_table(table, {a: cpds[a] for a in needed if a.table == table})
-    return Grounding(grounder.builder.build(), variables, blocks)
+        grounder.add_table(table, {a: cpds[a] for a in needed if a.table == table})
+    return Grounding(grounder.builder.build(), variables)
 
 
 @dataclass
@@ -81,8 +80,8 @@ class _Grounder:
     builder: GroundBuilder
     budget: int
 
-    def add_table(self, table: str, cpds: dict[Attribute, list[Lowered]]) -> list[tuple[Lowered, Ints]]:
-        cells, roots, blocks = self.cells, self.cells.rows(table), []
+    def add_table(self, table: str, cpds: dict[Attribute, list[Lowered]]) -> None:
+        cells, roots = self.cells, self.cells.rows(table)
         inputs = cache(partial(self._inputs, Reach(cells, roots)))
         features = fixed_features(one for some in cpds.values() for one in some)
         batch = fetch_batch(cells.engine, cells.layout, roots, features)
@@ -91,8 +90,7 @@ class _Grounder:
             for one, covered in subclass_rows(some, batch):
                 rows = covered[present[covered]]
                 given = {parent: inputs(parent)[rows] for parent in one.parents}
-                blocks.append((one, rows[one.add_factors(self.builder, children[rows], given, batch, rows)]))
-        return blocks
+                one.add_factors(self.builder, children[rows], given, batch, rows)
 
     def _cells(self, attribute: Attribute) -> tuple[Ints, Mask]:
         """Each cell as an input, and whether it is a variable or known."""

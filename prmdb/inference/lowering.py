@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmdb.arrays import Floats, Ints, Mask
+from prmdb.arrays import Floats, Ints
 from prmdb.features.batch import Batch
 from prmdb.features.feature import CODED, Feature
 from prmdb.inference.ground import Distribution, GroundBuilder, Lookup, Slopes, aggregates
@@ -104,14 +104,14 @@ class Lowered:
     def add_factors(
         self, builder: GroundBuilder, children: Ints, given: dict[Parent, Ints],
         batch: Batch, rows: Ints,
-    ) -> Mask:  # fmt: skip
-        """Add a factor for each child that involves a variable, and say which did.
+    ) -> None:  # fmt: skip
+        """Add a factor for each child that involves a variable.
 
         `given` has each parent's input for each child, and `rows` each child's place in `batch`.
         """
         kept = np.logical_or.reduce([children >= 0, *map(builder.varies, given.values())])
         if not kept.any():
-            return kept
+            return
         rows, columns = rows[kept], [children[kept]]
         for axis, parent in self._axes.items():
             digits = None if parent else (axis.digits(batch.numbers[axis.feature][rows]) - 1) % axis.radix
@@ -131,7 +131,6 @@ class Lowered:
             radices.append(len(scores))
         labels = self.cpd.attribute.domain.size
         builder.add_factors(Distribution(labels, tuple(radices), tuple(terms)), np.column_stack(columns))
-        return kept
 
 
 def lower(cpds: Iterable[CPD], varying: Container[Attribute]) -> list[Lowered]:

@@ -5,7 +5,7 @@ it has the key of a stored row, its *twin*, it takes that row's place. Of the st
 direct parent is integrated over its own posterior, and the others are skipped, as in learning.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -20,7 +20,7 @@ from prmdb.inference.cells import Cells
 from prmdb.inference.ground import Distribution, Ground, GroundBuilder, Lookup
 from prmdb.inference.lowering import Lowered, Parent, fixed_features, lower, subclass_rows, take
 from prmdb.inference.reach import Members, Reach
-from prmdb.kernels.lists import Lists, gather, offsets, ranges
+from prmdb.kernels.lists import Lists, gather, ranges
 from prmdb.kernels.pool import spans_by_cost
 from prmdb.schema.attributes import Attribute
 from prmdb.values import replace
@@ -37,6 +37,14 @@ class _Family:
     reach: Reach
     batch: Batch
     rows: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class _Copies:
+    """Private copies of unknown stored cells, which are the variables from `first` on."""
+
+    first: int
+    pairs: Ints  # sorted: the stored row times the number of new rows, plus the new row
 
 
 class Newcomers:
@@ -60,10 +68,11 @@ class Newcomers:
             self._children += self._families(Reach(cells, cells.rows(table)), here)
         self._readers = cache(self._list_readers)
 
-        borrowed: dict[Attribute, Ints] = {}
-        for parent, _, positions in self._unknown_parents(slice(0, rows.count)):
-            borrowed[parent.attribute] = np.union1d(borrowed.get(parent.attribute, positions), positions)
-        self._borrowed, self._beliefs = borrowed, stored(borrowed) if borrowed else {}
+        unknown = self._unknown_parents(slice(0, rows.count))
+        self._borrowed: dict[Attribute, Ints] = {
+            a: np.unique(pairs // rows.count) for a, pairs in unknown.items()
+        }
+        self._beliefs = stored(self._borrowed) if unknown else {}
 
     def _families(self, reach: Reach, cpds: list[list[Lowered]]) -> list[_Family]:
         features = fixed_features(one for some in cpds for one in some)
@@ -115,14 +124,16 @@ class Newcomers:
         found = self._members(family.reach, replace(feature, attribute=None, aggregate="count"), False)
         return found, gather(groups[rows], rows, leaders.count)
 
-    def _unknown_parents(self, span: slice) -> Iterator[tuple[Parent, Ints, Ints]]:
-        """Each forward parent in another row, the new rows for which it is unknown, and its own rows."""
+    def _unknown_parents(self, span: slice) -> dict[Attribute, Ints]:
+        """The unknown stored cells that are direct parents of these new rows, as `_Copies.pairs`."""
+        found: dict[Attribute, Ints] = {}
         for parent in dict.fromkeys(parent for family in self._own for parent in family.cpd.parents):
             if parent.feature.forward and parent.feature.chain:
                 targets = self._reach.targets(parent.feature.chain)[span]
                 new = np.flatnonzero(np.append(self.cells.codes(parent.attribute), 0)[targets] < 0)
-                if len(new):
-                    yield parent, new + span.start, targets[new]
+                if len(pairs := targets[new] * self.rows.count + new + span.start):
+                    found[parent.attribute] = np.union1d(found.get(parent.attribute, pairs), pairs)
+        return found
 
     def spans(self, factors: int) -> list[slice]:
         """Runs of new rows whose networks have about this many factors."""
@@ -135,49 +146,48 @@ class Newcomers:
 
     def ground(self, span: slice) -> Ground:
         """The network of a run of new rows. Its first variables are their targets, in order."""
-        cells, sizes = {}, []
-        for attribute in sorted(self.codes, key=self.target.__ne__):
-            cells[attribute] = ~self.codes[attribute]
-            unknown = span.start + np.flatnonzero(self.codes[attribute][span] < 0)
-            cells[attribute][unknown] = sum(map(len, sizes)) + np.arange(len(unknown))
-            sizes.append(np.full(len(unknown), attribute.domain.size))
-        copies: dict[Attribute, Ints] = {}  # Each is a new row and a stored row, as one number.
-        for parent, new, stored in self._unknown_parents(span):
-            pairs = stored * self.rows.count + new
-            copies[parent.attribute] = np.union1d(copies.get(parent.attribute, pairs), pairs)
-        firsts = sum(map(len, sizes)) + offsets(np.array([len(pairs) for pairs in copies.values()], np.int64))
-        sizes += [np.full(len(pairs), attribute.domain.size) for attribute, pairs in copies.items()]
-        builder = GroundBuilder(np.concatenate(sizes))
-        private = {}
-        for first, (attribute, pairs) in zip(firsts, copies.items(), strict=False):
-            beliefs = self._beliefs[attribute][
-                np.searchsorted(self._borrowed[attribute], pairs // self.rows.count)
-            ]
-            own = np.arange(len(pairs))
-            prior = Lookup((0,), own, np.log(np.maximum(beliefs, 1e-300)))
-            builder.add_factors(
-                Distribution(beliefs.shape[1], (len(own),), (prior,)), np.column_stack([first + own, ~own])
-            )
-            private[attribute] = first, pairs
-
+        builder, cells, copies = self._variables(span)
         for family in self._own + self._children:
-            attribute = family.cpd.cpd.attribute
-            if family.reach is self._reach:
+            attribute, is_own = family.cpd.cpd.attribute, family.reach is self._reach
+            if is_own:
                 new = roots = family.rows[slice(*np.searchsorted(family.rows, [span.start, span.stop]))]
-                children = cells[attribute][new]
             else:
                 new, roots = self._pairs(family, span)
-                children = ~self.cells.codes(attribute)[roots]
             inputs = {}
             for parent in family.cpd.parents:
-                if not parent.feature.chain and family.reach is self._reach:
+                if is_own and not parent.feature.chain:
                     inputs[parent] = cells[parent.attribute][new]
                 elif parent.feature.forward:
-                    inputs[parent] = self._single(family.reach, parent, new, roots, cells, private)
+                    inputs[parent] = self._single(family.reach, parent, new, roots, cells, copies)
                 else:
                     inputs[parent] = self._grouped(builder, family.reach, parent, new, roots, cells)
+            children = cells[attribute][new] if is_own else ~self.cells.codes(attribute)[roots]
             family.cpd.add_factors(builder, children, inputs, *self._recounted(family, new, roots))
         return builder.build()
+
+    def _variables(
+        self, span: slice
+    ) -> tuple[GroundBuilder, dict[Attribute, Ints], dict[Attribute, _Copies]]:
+        """Number the new rows' unknown cells, and then their copies of unknown stored parents."""
+        cells: dict[Attribute, Ints] = {}
+        counts: list[int] = []
+        for attribute in sorted(self.codes, key=lambda attribute: attribute != self.target):
+            cells[attribute] = ~self.codes[attribute]
+            unknown = span.start + np.flatnonzero(self.codes[attribute][span] < 0)
+            cells[attribute][unknown] = sum(counts) + np.arange(len(unknown))
+            counts.append(len(unknown))
+        copies = {}
+        for attribute, pairs in self._unknown_parents(span).items():
+            copies[attribute] = _Copies(sum(counts), pairs)
+            counts.append(len(pairs))
+        builder = GroundBuilder(np.repeat([attribute.domain.size for attribute in [*cells, *copies]], counts))
+        for attribute, copy in copies.items():
+            stored, own = copy.pairs // self.rows.count, np.arange(len(copy.pairs))
+            beliefs = self._beliefs[attribute][np.searchsorted(self._borrowed[attribute], stored)]
+            prior = Lookup((0,), own, np.log(np.maximum(beliefs, 1e-300)))
+            inputs = np.column_stack([copy.first + own, ~own])
+            builder.add_factors(Distribution(attribute.domain.size, (len(own),), (prior,)), inputs)
+        return builder, cells, copies
 
     def _pairs(self, family: _Family, span: slice) -> tuple[Ints, Ints]:
         """Pairs of a new row and a stored row whose cell depends on it."""
@@ -194,15 +204,17 @@ class Newcomers:
 
     def _single(
         self, reach: Reach, parent: Parent, new: Ints, roots: Ints,
-        cells: dict[Attribute, Ints], private: dict[Attribute, tuple[int, Ints]],
+        cells: dict[Attribute, Ints], copies: dict[Attribute, _Copies],
     ) -> Ints:  # fmt: skip
+        """A forward parent's input for each root, as the new row beside it sees it."""
         feature, targets = parent.feature, reach.targets(parent.feature.chain)[roots]
         codes = np.append(self.cells.codes(parent.attribute), -1)[targets]
         inputs = np.where(codes >= 0, ~codes, parent.unknown)
-        if parent.attribute in private:
-            first, pairs = private[parent.attribute]
+        if copy := copies.get(parent.attribute):
             wanted = targets * self.rows.count + new
-            inputs = np.where(np.isin(wanted, pairs), first + np.searchsorted(pairs, wanted), inputs)
+            inputs = np.where(
+                np.isin(wanted, copy.pairs), copy.first + np.searchsorted(copy.pairs, wanted), inputs
+            )
         if feature.chain and feature.end == self.rows.table:
             itself = self._paths(reach, feature, new, reach.groups(feature.chain)[0][roots]) > 0
             inputs = np.where(itself, cells[parent.attribute][new], inputs)
@@ -212,13 +224,16 @@ class Newcomers:
         self, builder: GroundBuilder, reach: Reach, parent: Parent, new: Ints, roots: Ints,
         cells: dict[Attribute, Ints],
     ) -> Ints:  # fmt: skip
+        """An aggregate's input for each root: a copy of its group, with the new row in and its twin out."""
         feature, width = parent.feature, reach.roots.count + 1
         groups = reach.groups(feature.chain)[0][roots]
         linked, copy_of = groups >= 0, np.full(len(new), -1)
         copies, copy_of[linked] = np.unique(new[linked] * width + groups[linked], return_inverse=True)
         new, groups = np.divmod(copies, width)
-        counts, totals = (values[groups] for values in self._tallies(reach, feature))
-        joining = members = np.zeros(0, np.int64)
+        counts, totals = self._tallies(reach, feature)
+        counts, totals = counts[groups], totals[groups]
+        joining: Ints = np.zeros(0, np.int64)
+        members = joining
         if feature.end == self.rows.table:
             paths, before = (
                 self._paths(reach, feature, new, groups),
@@ -231,7 +246,7 @@ class Newcomers:
             totals += paths - before
             joining = np.flatnonzero(inputs >= 0).repeat(paths[inputs >= 0])
             members = inputs[joining]
-        return parent.add_groups(builder, counts, totals, joining, members)[copy_of]
+        return parent.add_groups(builder, counts, totals, joining, members).take(copy_of)
 
     def _recounted(self, family: _Family, new: Ints, roots: Ints) -> tuple[Batch, Ints]:
         """The fixed features and each root's place in them, with the new row counted where rows are."""

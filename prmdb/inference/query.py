@@ -6,6 +6,7 @@ from prmdb.arrays import Floats, Ints
 from prmdb.features.rows import Rows
 from prmdb.inference.cells import Cells
 from prmdb.inference.grounding import Grounding, ground, unknown_cells
+from prmdb.inference.independent import predict_independent
 from prmdb.inference.newcomers import Newcomers
 from prmdb.inference.posterior import Diagnostics, Posterior
 from prmdb.inference.solve import infer, leave_one_out
@@ -21,11 +22,13 @@ def predict_cells(
     cells: Cells, wanted: dict[Attribute, Ints], settings: Settings
 ) -> tuple[dict[Attribute, Floats], Diagnostics]:
     """The posteriors [rows, labels] of the cells at these positions, were they all unknown."""
-    grounding = _ground_with(cells, wanted, settings)
-    posterior = infer(grounding.ground, settings, grounding.mask(wanted))
-    return _tempered(
-        cells, grounding, wanted, posterior, known_children(grounding.ground)
-    ), posterior.diagnostics
+    found, diagnostics = predict_independent(cells, wanted, settings)
+    if linked := {attribute: rows for attribute, rows in wanted.items() if attribute not in found}:
+        grounding = _ground_with(cells, linked, settings)
+        posterior = infer(grounding.ground, settings, grounding.mask(linked))
+        found |= _tempered(cells, grounding, linked, posterior, known_children(grounding.ground))
+        diagnostics += posterior.diagnostics
+    return found, diagnostics
 
 
 def predict_rows(
@@ -40,7 +43,7 @@ def predict_rows(
         return found
 
     newcomers = Newcomers(cells, rows, attribute, stored)
-    marginals, children = np.zeros((rows.count, attribute.domain.size)), np.zeros(rows.count)
+    marginals, children = np.zeros((rows.count, attribute.domain.size)), np.zeros(rows.count, np.int64)
     with progress("New rows", rows.count, "row") as bar:
         for span in newcomers.spans(max(1, settings.budget // BYTES_PER_FACTOR)):
             network, targets = newcomers.ground(span), np.arange(span.stop - span.start)
@@ -72,7 +75,7 @@ def _ground_with(cells: Cells, wanted: dict[Attribute, Ints], settings: Settings
 
 
 def _tempered(
-    cells: Cells, grounding: Grounding, wanted: dict[Attribute, Ints], posterior: Posterior, children: Floats
+    cells: Cells, grounding: Grounding, wanted: dict[Attribute, Ints], posterior: Posterior, children: Ints
 ) -> dict[Attribute, Floats]:
     found = {}
     for attribute, rows in wanted.items():

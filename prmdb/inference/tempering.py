@@ -15,14 +15,16 @@ from prmdb.inference.ground import Ground
 from prmdb.schema.attributes import Attribute
 
 
-def known_children(ground: Ground, observed: Mask | None = None) -> Floats:
+def known_children(ground: Ground, observed: Mask | None = None) -> Ints:
     """How many known cells depend on each variable, directly or through an aggregate."""
     (factors, parents), (members, groups) = ground.reads, ground.memberships
     known = np.append(np.zeros(ground.variables, bool) if observed is None else observed, True)
     readers = np.bincount(
         parents[known[np.maximum(ground.children[factors], -1)]], minlength=len(ground.graph.nodes)
     )
-    return readers[: ground.variables] + np.bincount(members, readers[groups], ground.variables)
+    return readers[: ground.variables] + np.bincount(members, readers[groups], ground.variables).astype(
+        np.int64
+    )
 
 
 def parents_alone(cells: Cells, attribute: Attribute, rows: Rows, positions: Ints) -> Floats:
@@ -33,14 +35,14 @@ def parents_alone(cells: Cells, attribute: Attribute, rows: Rows, positions: Int
     )
 
 
-def discount(prior: Floats, posterior: Floats, children: Floats, correlation: float) -> Floats:
+def discount(prior: Floats, posterior: Floats, children: Ints, correlation: float) -> Floats:
     """The posterior with the evidence beyond the `prior` scores scaled down."""
     weight = 1 / (1 + correlation * np.maximum(children - 1, 0))[:, None]
     return softmax((1 - weight) * prior + weight * np.log(np.maximum(posterior, 1e-300)))
 
 
 def temper(
-    cells: Cells, attribute: Attribute, rows: Rows, positions: Ints, posterior: Floats, children: Floats
+    cells: Cells, attribute: Attribute, rows: Rows, positions: Ints, posterior: Floats, children: Ints
 ) -> Floats:
     """Discount the posteriors of an attribute's cells as far as the model found that it should."""
     correlation = cells.fitted.correlations.get(attribute.name, 0.0)

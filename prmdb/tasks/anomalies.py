@@ -32,7 +32,9 @@ def find_anomalies(engine: Engine, fitted: Fitted, top: int | None, settings: Se
     check_range("top", top, 1, 2**62)
     cells = joint_cells(engine, fitted, "anomalies")
     attributes = [attribute for attribute in cells.fitted.attributes if not attribute.cases]
-    known = {attribute: np.flatnonzero(cells.codes(attribute) >= 0) for attribute in attributes}
+    known: dict[Attribute, Ints] = {
+        attribute: np.flatnonzero(cells.codes(attribute) >= 0) for attribute in attributes
+    }
     worst = np.zeros((4, 0))  # probability, attribute, row, expected code
     with progress("Scoring cells", sum(map(len, known.values())), "cell") as bar:
         for part in _parts(known, max(10_000, settings.budget // BYTES_PER_CELL)):

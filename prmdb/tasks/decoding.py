@@ -30,7 +30,8 @@ def donors(known: list[Ints], wanted: list[Ints], places: Floats) -> Ints:
     rows = np.flatnonzero(known[0] >= 0)
     if not len(rows):
         return np.full(len(places), -1)
-    found, groups = rows[(places * len(rows)).astype(int)], np.zeros(len(rows) + len(places), np.int64)
+    found: Ints = rows[(places * len(rows)).astype(int)]
+    groups = np.zeros(len(rows) + len(places), np.int64)
     for have, want in zip(known, wanted, strict=True):
         digits = np.concatenate([have[rows], want]) + 1
         groups = groups * (digits.max() + 1) + digits

@@ -23,8 +23,8 @@ def as_network(
     tables = _tables(cells, table)
     if where is None and len(tables) == 1 and (nodes := row_nodes(cells.fitted, tables[0])):
         return Network(nodes)
-    chosen = _chosen(cells, tables, where) if where or table else (tables[0], None)
-    return Network(ground_nodes(cells, *chosen, settings.budget))
+    table, rows = _chosen(cells, tables, where) if where or table else (tables[0], None)
+    return Network(ground_nodes(cells, table, rows, settings.budget))
 
 
 def around(

@@ -67,9 +67,9 @@ def _write_copies(engine: DuckEngine, schema: str, queries: dict[str, str]) -> N
 
 def _gaps(cells: Cells, table: str) -> dict[str, Ints]:
     """The rows in which each modelled column is NULL, or a number that is not finite."""
-    gaps = {}
+    gaps: dict[str, Ints] = {}
     for column, (first, *_) in columns_of(cells.fitted, table).items():
-        rows = np.flatnonzero(cells.codes(first) < 0)
+        rows: Ints = np.flatnonzero(cells.codes(first) < 0)
         if len(rows) and first.field.reading in ("text", "integer", "real") and not first.domain.numbers:
             # A label that the model has not seen is unknown too, but it is a value and must stay.
             rows = cells.where(table, f"{first.field.sql(name(table))} IS NULL")
@@ -103,7 +103,8 @@ def _filled(cells: Cells, table: str, gaps: dict[str, Ints], posteriors: dict[At
         values[title] = f"f.sure{number}"
     relation = cells.engine.temporary(pa.table({"_row": np.arange(source.count), **fills}))
     listed = ", ".join(f"{value} AS {name(column)}" for column, value in values.items())
-    return f"SELECT {listed} FROM {source.relation} AS r JOIN {relation} AS f USING (_row) {' '.join(joins)} ORDER BY r._row"
+    rows_and_fills = f"{source.relation} AS r JOIN {relation} AS f USING (_row)"
+    return f"SELECT {listed} FROM {rows_and_fills} {' '.join(joins)} ORDER BY r._row"
 
 
 def _spread(values: Floats | Ints, rows: Ints, count: int) -> pa.Array:

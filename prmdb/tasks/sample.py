@@ -58,7 +58,7 @@ class Synthesis:
         size = sum(cells.rows(table).count * len(self.layout[table].columns) for table in self.layout.tables)
         if scale * size * BYTES_PER_CELL > max(settings.budget, size * BYTES_PER_CELL):
             raise PrmdbError(
-                f"scale: {scale * size:,.0f} cells would not fit in the memory budget. Lower the scale, or raise --memory."
+                f"scale: {scale * size:,.0f} cells pass the memory budget. Lower it, or raise --memory."
             )
         self.random = np.random.default_rng(settings.seed)
         self.skeleton = SkeletonSampler(cells, scale, self.random).sample()
@@ -113,7 +113,7 @@ class Synthesis:
     def _draw(self, fitted: Fitted, stage: set[Column], drawn: set[Column]) -> None:
         """Draw some columns together, given the rest of their stage as evidence."""
         model = replace(fitted, cpds=tuple(cpd for cpd in fitted.cpds if _column(cpd) in stage))
-        layout, codes = self._synthetic_layout(), {}
+        layout = self._synthetic_layout()
         with self.engine.scope():
             cells = Cells(self.engine, model, layout)
             chosen = {a: cells.codes(a) < 0 for a in model.attributes if (a.table, a.column) in drawn}

@@ -189,8 +189,8 @@ class SkeletonSampler:
         }:
             rules.append([picks[reference] for reference in inside])
             if time:
-                ranks = f"SELECT dense_rank() OVER (ORDER BY {name(time)}) FROM {self.cells.rows(table).relation} ORDER BY _row"
-                rules[-1].append(np.asarray(self.cells.engine.fetch(ranks).column(0))[templates])
+                rank = f"dense_rank() OVER (ORDER BY {name(time)})"
+                rules[-1].append(np.array(self.cells.select(table, templates, rank), np.int64))
         return rules
 
 
