@@ -92,9 +92,11 @@ def file_queries(
             with utf8_file(path, reading.encoding) as file:
                 yield table, json_query(engine, file, path)
         case "delimited":
-            with utf8_file(path, reading.encoding) as file:
-                with delimited_query(engine, file, path, reading, text) as query:
-                    yield table, query
+            with (
+                utf8_file(path, reading.encoding) as file,
+                delimited_query(engine, file, path, reading, text) as query,
+            ):
+                yield table, query
         case other:
             raise PrmdbError(f"{path}: a {other} file is not one table. Load it, then name the table to use.")
 

@@ -1,7 +1,7 @@
 """The ways in which a text file writes numbers, dates and truth values, each as SQL over one cell."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from prmdb.engines.sql import literal
 
@@ -11,6 +11,7 @@ RIVALS = {"point": "comma", "comma": "point", "dmy": "mdy", "mdy": "dmy"}
 
 # These stand for NULL among numbers and dates. In text they are labels: NA is Namibia.
 _MISSING = r"(?i)\s*(|\\N|NA|N/A|N\.A\.|NaN|NaT|<NA>|null|none|nil|\?|\.|--?|–|—|#N/A|#[A-Z/0]+[!?])\s*"
+_APOSTROPHE, _MINUS = "\u2019", "\u2212"
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
 _ISO_TIME = r"\d\d:\d\d(:\d\d(\.\d+)?)?"
 _CLOCK = r",?[ T]+(\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?)"
@@ -47,13 +48,13 @@ def _number(mark: str, unit: str, *, whole: bool) -> Spelling:
     """A number as a spreadsheet shows it: grouped, with a unit, or negative in brackets."""
     point, group = (".", ",") if mark == "point" else (",", ".")
     gap = "[ \xa0\u202f]"
-    digits = rf"(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}(([{group}'’]|{gap})\d{{3}}){{1,4}})"
+    digits = rf"(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}(([{group}'{_APOSTROPHE}]|{gap})\d{{3}}){{1,4}})"
     digits += "" if whole else rf"([{point}]\d+([eE][-+]\d\d?)?)?"
     sign = f"({re.escape(unit)}{gap}*)?" if unit else ""
     amount = f"{sign}{digits}" + (f"({gap}*{re.escape(unit)})?" if unit else "")
-    pattern = rf" *({sign}[-−]?{amount}|{amount}-|\({amount}\)) *"
+    pattern = rf" *({sign}[-{_MINUS}]?{amount}|{amount}-|\({amount}\)) *"
     bare = f"replace(regexp_replace({CELL}, '([eE][-+])|[^0-9{point}]', '\\1', 'g'), ',', '.')"
-    negative = rf"regexp_matches({CELL}, '^[^0-9]*[-−(]|- *$')"
+    negative = rf"regexp_matches({CELL}, '^[^0-9]*[-{_MINUS}(]|- *$')"
     number = (
         f"TRY_CAST({bare} AS {'BIGINT' if whole else 'DOUBLE'}) * CASE WHEN {negative} THEN -1 ELSE 1 END"
     )
@@ -106,12 +107,12 @@ COMPACT_DATE = Spelling(
 
 def spellings(units: str, excluded: set[str]) -> list[Spelling]:
     """Every spelling, the plainest first. Only the given units are tried, and no excluded convention."""
-    both = (False, True)
+    both, decimal = (False, True), _cast("a number", _DECIMAL, "DOUBLE", "point")
     found = [
         NOTHING,
         _cast("a number", WHOLE, "BIGINT"),
         _cast("a number", rf"({WHOLE})(\.0)?", "BIGINT"),
-        _cast("a number", _DECIMAL, "DOUBLE", "point"),
+        replace(decimal, value=f"nullif({decimal.value}, CAST('NaN' AS DOUBLE))"),
         _cast("true or false", "(?i:true|false)", "BOOLEAN"),
         _cast("a date", _ISO_DATE, "DATE"),
         _cast("a date", f"{_ISO_DATE}([ T]{_ISO_TIME})?", "TIMESTAMP"),

@@ -105,7 +105,8 @@ def _cell_pattern(dialect: str) -> re.Pattern[str]:
 
 def value_rows(statement: str, position: int, dialect: str) -> Iterator[list[str]]:
     """The rows of an INSERT, as the SQL of each value. `position` is just inside the first bracket."""
-    next_cell, row = _cell_pattern(dialect).match, []
+    next_cell = _cell_pattern(dialect).match
+    row: list[str] = []
     while position < len(statement) or row:
         found = next_cell(statement, position)
         if not found:

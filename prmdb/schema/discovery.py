@@ -121,7 +121,7 @@ def _propose(tables: dict[str, TableInfo], keys: dict[str, str], settled: set[st
 
 def _ask(engine: Engine, queries: list[str]) -> list[tuple[int, ...]]:
     """The one row of counts that each query returns."""
-    rows = []
+    rows: list[tuple[int, ...]] = []
     for start in range(0, len(queries), _CHECKS_PER_QUERY):
         part = enumerate(queries[start : start + _CHECKS_PER_QUERY], start)
         answer = engine.fetch(
