@@ -27,6 +27,7 @@ from prmdb.store import tables as stored
 from prmdb.store.places import Store, open_store
 from prmdb.tasks.columns import label_columns
 from prmdb.tasks.evaluate import cross_validate, score_rows
+from prmdb.tasks.instant import Instant, bare_pairs
 from prmdb.tasks.predict import chosen_rows, predict
 from prmdb.tasks.what_if import Change, with_changes
 from prmdb.values import replace
@@ -175,6 +176,9 @@ class Model:
         the result is a RecordBatchReader, which keeps within the memory budget however many rows there are.
         """
         attribute = self.fitted.attribute(target)
+        plain = where is None and interval is None and not stream
+        if plain and (found := self._predict_instantly(rows)) is not None:
+            return found
 
         def parts() -> Iterator[pa.Table]:
             with self._open() as (engine, fitted):
@@ -287,6 +291,14 @@ class Model:
 
         with self._open() as (engine, fitted):
             return around(engine, fitted, table, where, self.settings)
+
+    def _predict_instantly(self, rows: Any) -> pa.Table | None:
+        if (pairs := bare_pairs(self.fitted, rows)) is None:
+            return None
+        if self._instant is None or self._instant[0] is not self.fitted:
+            with self._open() as (engine, fitted):
+                self._instant = self.fitted, Instant(engine, fitted)
+        return self._instant[1].predict(pairs)
 
     @contextmanager
     def _open(self) -> Iterator[tuple[Engine, Fitted]]:

@@ -17,7 +17,7 @@ from prmdb.kernels.pool import run_parallel
 from prmdb.settings.common import Settings
 
 PUBLISHED = {2: (0.6589, 0.6635), 5: (0.6493, 0.6480), 10: (0.6468, 0.6371)}  # MMMF, then LFL
-PENALTIES = (3.0, 7.0, 15.0, 30.0)
+PENALTIES = (2.0, 5.0, 10.0, 20.0)
 ITERATIONS = 100
 
 
@@ -32,11 +32,11 @@ def run(request: Request) -> Report:
         truth, shape = values[votes[test, 2]], votes.max(axis=0) + 1
         con.execute("DROP TABLE vote")
         con.from_arrow(table.filter(~test)).create("vote")
-        with serial_blas():
-            penalty = _best_penalty(votes[~test], shape, random, Settings(threads=request.threads).workers)
+        threads = Settings(threads=request.threads).workers
         for rank, published in PUBLISHED.items():
-            start = time.perf_counter()
             with serial_blas():
+                penalty = _best_penalty(votes[~test], shape, rank, random, threads)
+                start = time.perf_counter()
                 labels = MMMF(votes[~test], shape, rank, penalty).predict(votes[test])
             seconds, error = time.perf_counter() - start, np.abs(values[labels] - truth).mean()
             errors = {"mae_median": error, "mae_mean": None, "mae_rounded": None}
@@ -55,7 +55,7 @@ def run(request: Request) -> Report:
                 {"rank": rank, "method": "LFL", **errors, "published_mae": published[1], "seconds": seconds}
             )
     notes = [
-        f"MMMF predicts one label, which stands under mae_median. Its penalty, {penalty:g}, was chosen at rank 5"
+        "MMMF predicts one label, which stands under mae_median. Its penalty is chosen for each rank"
         " on another vote of each person; its times leave that choice out, and LFL's include its own tuning."
     ]
     return Report(pa.Table.from_pylist(rows), notes)
@@ -68,12 +68,12 @@ def _one_each(people: Ints, random: np.random.Generator) -> Mask:
     return chosen
 
 
-def _best_penalty(votes: Ints, shape: Ints, random: np.random.Generator, threads: int) -> float:
+def _best_penalty(votes: Ints, shape: Ints, rank: int, random: np.random.Generator, threads: int) -> float:
     held = _one_each(votes[:, 0], random)
 
     def error(penalty: float) -> float:
         return float(
-            np.abs(MMMF(votes[~held], shape, 5, penalty).predict(votes[held]) - votes[held, 2]).mean()
+            np.abs(MMMF(votes[~held], shape, rank, penalty).predict(votes[held]) - votes[held, 2]).mean()
         )
 
     return PENALTIES[int(np.argmin(run_parallel(error, PENALTIES, threads)))]

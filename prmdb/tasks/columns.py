@@ -87,15 +87,24 @@ def prediction_columns(
     """Everything that follows the key columns. The pooled labels are never the prediction."""
     domain = attribute.domain
     labels = typed(engine, layout, attribute, list(domain.labels))
-    codes = decide(domain, probabilities[:, : len(labels)])
-    columns = {"prediction": labels.take(codes), "probability": probabilities[np.arange(len(codes)), codes]}
-    if domain.numbers:
-        columns["expected"] = probabilities @ domain.numbers
+    columns = point_columns(attribute, labels, probabilities)
     if interval is not None:
         bounds = typed(engine, layout, attribute, list(domain.edges)) if domain.cuts else labels
         columns["low"] = bounds.take(quantile(probabilities, (1 - interval) / 2))
         columns["high"] = bounds.take(quantile(probabilities, (1 + interval) / 2) + bool(domain.cuts))
-    return columns | dict(zip(probability_columns(attribute), probabilities.T, strict=True))
+    return columns | label_probabilities(attribute, probabilities)
+
+
+def point_columns(attribute: Attribute, labels: pa.Array, probabilities: Floats) -> dict[str, pa.Array]:
+    """`prediction`, `probability` and `expected`. `labels` are in the column's own type."""
+    domain = attribute.domain
+    codes = decide(domain, probabilities[:, : len(labels)])
+    columns = {"prediction": labels.take(codes), "probability": probabilities[np.arange(len(codes)), codes]}
+    return columns | ({"expected": probabilities @ domain.numbers} if domain.numbers else {})
+
+
+def label_probabilities(attribute: Attribute, probabilities: Floats) -> dict[str, pa.Array]:
+    return dict(zip(probability_columns(attribute), probabilities.T, strict=True))
 
 
 def beside(keys: pa.Table, columns: dict[str, pa.Array]) -> pa.Table:
