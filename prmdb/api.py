@@ -127,6 +127,7 @@ class Model:
     settings: Settings
     name: str | None = None
     changes: tuple[Change, ...] = ()
+    _instant: tuple[Fitted, Instant] | None = dataclasses.field(default=None, init=False)
 
     @property
     def kind(self) -> str:
