@@ -19,7 +19,15 @@ def pair_matrix(members: Ints, partners: Ints, shape: tuple[int, ...]) -> Any:
     """Who has whom, as a sparse matrix of booleans with a row for each member."""
     from scipy.sparse import csr_array
 
-    return csr_array((np.ones(len(members), np.bool_), (members, partners)), shape)
+    # One vectorised sort of packed pairs is several times faster than SciPy's own conversion.
+    pairs = members.astype(np.int64) << 32 | partners
+    pairs.sort()
+    if (repeated := pairs[1:] == pairs[:-1]).any():
+        pairs = np.delete(pairs, np.flatnonzero(repeated))
+    starts = np.searchsorted(pairs, np.arange(shape[0] + 1) << 32).astype(
+        np.int32 if len(pairs) < 2**31 else np.int64
+    )
+    return csr_array((np.ones(len(pairs), np.bool_), pairs.astype(np.int32), starts), shape)
 
 
 def best_partners(

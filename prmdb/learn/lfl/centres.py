@@ -9,8 +9,10 @@ import threading
 import numpy as np
 
 from prmdb.arrays import Floats, Ints
+from prmdb.kernels.pool import run_parallel, spans
 from prmdb.learn.lfl.dyads import Dyads, Grid
 from prmdb.learn.lfl.recipe import Recipe, pooled_rank
+from prmdb.model.ranking import pair_matrix
 
 POOLED_PAIRS = 20_000_000
 ATTRIBUTE_PENALTY = 20.0
@@ -50,15 +52,14 @@ class Descriptions:
 
 def pool(members: Ints, partners: Ints, shape: tuple[int, int], rank: int, seed: int) -> Floats:
     """Each member's set of partners, projected on the `rank` directions in which such sets differ most."""
-    from scipy.sparse import csr_array
-
-    sizes, popularity = (np.bincount(codes).clip(1).astype(np.float32) for codes in (members, partners))
-    sets = csr_array(((sizes**-0.5)[members] * (popularity**-0.25)[partners], (members, partners)), shape)
+    sets = pair_matrix(members, partners, shape).astype(np.float32)
+    sizes, popularity = np.diff(sets.indptr), np.bincount(sets.indices)
+    sets.data[:] = np.repeat(sizes.clip(1) ** -0.5, sizes) * (popularity.clip(1) ** -0.25)[sets.indices]
     directions = np.random.default_rng(seed).standard_normal((shape[1], rank), np.float32)
     for _ in range(2):
         directions = _orthonormal(sets.T @ (sets @ directions))
     features: Floats = sets @ directions
-    return features / float(np.linalg.norm(features) / np.count_nonzero(np.diff(sets.indptr)) ** 0.5)
+    return features / float(np.linalg.norm(features) / np.count_nonzero(sizes) ** 0.5)
 
 
 def _orthonormal(columns: Floats) -> Floats:
@@ -74,11 +75,18 @@ class Ridge:
     """Weighted ridge regression on fixed features, for targets that change."""
 
     def __init__(self, features: Floats, weights: Floats) -> None:
-        self.features = features
-        self._weighted = features * weights[:, None].astype(np.float32)
-        gram = (self._weighted.T @ features).astype(np.float64)
+        self.features, self._weights = features, weights[:, None].astype(np.float32)
+        self.pieces = spans(len(features), max(1024, len(features) // 64))
+        gram = self._projected(features, 1).astype(np.float64)
         self._inverse = np.linalg.inv(gram + np.eye(len(gram))).astype(np.float32)
 
-    def fitted(self, targets: Floats) -> Floats:
-        fitted: Floats = self.features @ (self._inverse @ (self._weighted.T @ targets))
-        return fitted
+    def _projected(self, targets: Floats, threads: int) -> Floats:
+        def project(rows: slice) -> Floats:
+            with np.errstate(all="ignore"):  # A fit that diverges is found by its loss.
+                return (self.features[rows] * self._weights[rows]).T @ targets[rows]
+
+        total: Floats = np.sum(run_parallel(project, self.pieces, threads), axis=0)
+        return total
+
+    def coefficients(self, targets: Floats, threads: int) -> Floats:
+        return self._inverse @ self._projected(targets, threads)

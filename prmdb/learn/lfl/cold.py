@@ -9,11 +9,13 @@ from prmdb.learn.lfl.calibrate import distribution
 from prmdb.learn.lfl.dyads import LABEL, Dyads
 from prmdb.model.factors import SIDES, Factors
 
+SAMPLE = 8000
 PENALTIES = 10 ** np.arange(-1, 6, 0.5)
 
 
 def with_starts(factors: Factors, dyads: Dyads, seen: list[Mask], base_class: bool, sample: Ints) -> Factors:
     """Fit each side's starts on a sample of dyads, and put the members that are not `seen` there."""
+    sample = sample[:, :: 1 + sample.shape[1] // SAMPLE]
     observed = np.bincount(sample[LABEL], minlength=dyads.labels) + 0.5
     starts, members = [], []
     for side in SIDES:

@@ -8,6 +8,7 @@ import numpy as np
 from prmdb.arrays import Floats
 from prmdb.errors import PrmdbError
 from prmdb.kernels.blas import serial_blas
+from prmdb.kernels.pool import run_parallel, spans
 from prmdb.learn.lfl.calibrate import calibrate, calibrated, loss
 from prmdb.learn.lfl.cold import with_starts
 from prmdb.learn.lfl.dyads import LABEL, Dyads
@@ -74,7 +75,13 @@ class LabelSearch(Search):
         }.get(field, True)
 
     def _parts(self, learned: Learned) -> Floats:
-        return np.array([part.T for part in learned.parts(self.course.grid.held)], order="C")
+        held = self.course.grid.held
+
+        def score(rows: slice) -> Floats:
+            with np.errstate(all="ignore"):
+                return np.array([part.T for part in learned.parts(held[:, rows])], order="C")
+
+        return np.concatenate(run_parallel(score, spans(held.shape[1], 4096), self.settings.workers), axis=2)
 
     def _loss(self, scores: Floats) -> float:
         values = self.dyads.values if self.settings.objective == "mse" else None

@@ -44,7 +44,7 @@ class LinkSearch(Search):
     MOVES: ClassVar = {"regularization": 1.4, "link_weight": 2.5, "rank": 2, "popularity": 1.5}
     ALLOWANCES: ClassVar = {
         "fast": Allowance(3e6, 1, 20_000),
-        "balanced": Allowance(1.5e7, 3, 100_000),
+        "balanced": Allowance(1e7, 3, 100_000),
         "best": Allowance(3e8, 8, 200_000),
     }
 
@@ -89,7 +89,8 @@ class LinkSearch(Search):
         level, slope = self._log_odds(factors)
         vectors = [table[:, : factors.size] for table in factors.members]
         if not self.deadline.passed:
-            vectors = alternate(vectors, both_ways(self.links), best.recipe, self.settings, self.deadline)
+            finishing = replace(best.recipe, epochs=max(1, best.recipe.epochs * 3 // 4))
+            vectors = alternate(vectors, both_ways(self.links), finishing, self.settings, self.deadline)
         return link_outcome(
             vectors, self.dyads, best.recipe, best.loss, level * PRESENT, slope * PRESENT[None]
         )

@@ -239,19 +239,22 @@ class Trainer:
             shared.matrices[:] *= np.exp(-pace * self.rules.rates[2] * penalty)
 
     def _recentre(self, momentum: float) -> None:
-        def recentre(side: int) -> None:
-            ridge, members = self._ridges[side], self.members[side]
+        for ridge, members in zip(self._ridges, self.members, strict=True):
             if ridge:
-                with np.errstate(all="ignore"):  # A fit that diverges is found by its loss.
-                    centres = ridge.fitted(members.vectors)
-                    self._unpadded(centres)[:] += FLOOR
-                    share = momentum / 2 if self.recipe.tied else momentum
-                    members.vectors[:] += share * (centres - members.centres[:, : self._size])
-                    members.centres[:, : self._size] = centres
-                    members.centres[:, self._size :] = ridge.fitted(members.biases)
+                self._follow(ridge, members, momentum / 2 if self.recipe.tied else momentum)
 
-        if any(self._ridges):
-            run_parallel(recentre, SIDES, 1 if self.recipe.tied else self.threads)
+    def _follow(self, ridge: Ridge, members: Members, momentum: float) -> None:
+        """Refit one side's centres to its weights, and carry its vectors along with them."""
+        coefficients = np.hstack([ridge.coefficients(table, self.threads) for table in members[:2]])
+        self._unpadded(coefficients)[0] += FLOOR  # The first feature is a constant.
+
+        def move(rows: slice) -> None:
+            with np.errstate(all="ignore"):
+                centres = ridge.features[rows] @ coefficients
+                members.vectors[rows] += momentum * (centres - members.centres[rows])[:, : self._size]
+                members.centres[rows] = centres
+
+        run_parallel(move, ridge.pieces, self.threads)
 
     def learned(self) -> Learned:
         """A copy of the model as it stands. A member with no dyad is at its centre."""
