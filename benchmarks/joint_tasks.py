@@ -8,6 +8,7 @@ Sochorova, as one Parquet file per table with a schema.toml.
 """
 
 import argparse
+import logging
 import time
 import warnings
 from pathlib import Path
@@ -221,6 +222,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}")
     arguments = parser.parse_args()
+    logging.getLogger("prmdb").setLevel(logging.ERROR)
     print(f"{'work':<52}{'measured':<34}goal")
     for name in arguments.parts or PARTS:
         PARTS[name](arguments.data)

@@ -1,6 +1,5 @@
 """A database as inference sees it: numbered rows, and a code for each cell."""
 
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -70,17 +69,43 @@ class Cells:
         )
         return np.asarray(self.engine.fetch(query).column(0))
 
-    def select(self, table: str, positions: Ints, value: str) -> list[Any]:
+    def select(self, table: str, positions: Ints, value: str) -> pa.ChunkedArray:
         """SQL over the row `r`, for the rows at `positions`."""
-        chosen = self.some(self.rows(table), positions)
-        return list(
-            self.engine.fetch(f"SELECT {value} FROM {chosen.relation} AS r ORDER BY _row")
-            .column(0)
-            .to_pylist()
+        query = f"SELECT {value} FROM {self.rows(table).relation} AS r"
+        if len(positions) * 8 > self.rows(table).count:
+            return self.engine.fetch(f"{query} ORDER BY _row").column(0).take(positions)
+        wanted = self.engine.temporary(pa.table({"_old": positions, "_new": np.arange(len(positions))}))
+        return self.engine.fetch(f"{query} JOIN {wanted} AS w ON w._old = r._row ORDER BY w._new").column(0)
+
+    def keys(self, table: str, positions: Ints) -> pa.ChunkedArray:
+        """The rows' keys as text. Without a key, a row goes by its place in the table: `#1`, `#2`."""
+        key = self.layout[table].key
+        return self.select(
+            table, positions, f"concat_ws(', ', {names(key, 'r')})" if key else "'#' || (r._row + 1)"
         )
 
-    def keys(self, table: str, positions: Ints) -> list[str]:
-        """The rows' keys as text. Without a key, a row goes by its place in the table: `#1`, `#2`."""
-        if key := self.layout[table].key:
-            return self.select(table, positions, f"concat_ws(', ', {names(key, 'r')})")
-        return [f"#{position + 1}" for position in positions]
+    def copied(self, table: str, column: str, sources: Ints) -> pa.ChunkedArray:
+        """The column's values in the rows at `sources`, with NULL for -1."""
+        query = f"SELECT {name(column)} FROM {self.rows(table).relation} ORDER BY _row"
+        return self.engine.fetch(query).column(0).take(pa.array(sources, mask=sources < 0))
+
+    def rewritten(self, sources: dict[tuple[str, str], Ints]) -> Layout:
+        """The layout with each (table, column) given `copied` from its sources. Rows keep their order."""
+        layout = self.layout
+        for table in dict.fromkeys(table for table, _ in sources):
+            rows, types = self.rows(table), layout[table].columns
+            new = {column: f"c{number}" for number, column in enumerate(types) if (table, column) in sources}
+            arrays = {
+                alias: self.copied(table, column, sources[table, column]) for column, alias in new.items()
+            }
+            values = self.engine.temporary(pa.table({"_row": np.arange(rows.count), **arrays}))
+            listed = [
+                f"CAST(v.{new[column]} AS {sql_type}) AS {name(column)}"
+                if column in new
+                else f"r.{name(column)}"
+                for column, sql_type in types.items()
+            ]
+            both = f"{rows.relation} AS r JOIN {values} AS v ON v._row = r._row"
+            query = f"SELECT {', '.join(listed)} FROM {both} ORDER BY r._row"
+            layout = layout.with_relation(table, self.engine.temporary(query))
+        return layout

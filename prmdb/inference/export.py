@@ -145,7 +145,7 @@ def _describe(cells: Cells, grounding: Grounding, variables: Ints, chosen: int) 
     found: dict[int, tuple[str, Attribute, int]] = {}
     for attribute, numbers in grounding.variables.items():
         rows = np.flatnonzero(np.isin(numbers, variables))
-        for row, key in zip(rows, cells.keys(attribute.table, rows) if len(rows) else [], strict=True):
+        for row, key in zip(rows, cells.keys(attribute.table, rows).to_pylist(), strict=True):
             found[numbers[row]] = f"{attribute.table}[{key}]", attribute, cells.codes(attribute)[row]
     return [
         GroundCell(

@@ -17,16 +17,20 @@ from prmdb.settings.common import Settings
 
 BYTES_PER_FACTOR = 1000  # while a network is built and solved
 
+Wanted = dict[Attribute, Ints]  # the positions of some rows, for each attribute
+Untempered = dict[Attribute, tuple[Floats, Ints]]  # posteriors [rows, labels], and each cell's known children
+
 
 def predict_cells(
-    cells: Cells, wanted: dict[Attribute, Ints], settings: Settings
+    cells: Cells, wanted: Wanted, settings: Settings
 ) -> tuple[dict[Attribute, Floats], Diagnostics]:
     """The posteriors [rows, labels] of the cells at these positions, were they all unknown."""
     found, diagnostics = predict_independent(cells, wanted, settings)
     if linked := {attribute: rows for attribute, rows in wanted.items() if attribute not in found}:
-        grounding = _ground_with(cells, linked, settings)
+        grounding = _ground(cells, linked, settings)
         posterior = infer(grounding.ground, settings, grounding.mask(linked))
-        found |= _tempered(cells, grounding, linked, posterior, known_children(grounding.ground))
+        untempered = _by_attribute(grounding, linked, posterior, known_children(grounding.ground))
+        found |= _tempered(cells, linked, untempered)
         diagnostics += posterior.diagnostics
     return found, diagnostics
 
@@ -37,7 +41,7 @@ def predict_rows(
     """The posterior [rows, labels] of an attribute in new rows, which do not see each other."""
     diagnostics = Diagnostics()
 
-    def stored(wanted: dict[Attribute, Ints]) -> dict[Attribute, Floats]:
+    def stored(wanted: Wanted) -> dict[Attribute, Floats]:
         nonlocal diagnostics
         found, diagnostics = predict_cells(cells, wanted, settings)
         return found
@@ -57,31 +61,34 @@ def predict_rows(
     return temper(cells, attribute, rows, np.arange(rows.count), marginals, children), diagnostics
 
 
-def check_cells(cells: Cells, wanted: dict[Attribute, Ints], settings: Settings) -> dict[Attribute, Floats]:
+def check_cells(cells: Cells, wanted: Wanted, settings: Settings) -> dict[Attribute, Floats]:
     """The distribution [rows, labels] of each of these known cells, given all the other cells."""
-    grounding = _ground_with(cells, wanted, settings)
+    return _tempered(cells, wanted, check_untempered(cells, wanted, settings))
+
+
+def check_untempered(
+    cells: Cells, wanted: Wanted, settings: Settings, *, integrate: bool = True
+) -> Untempered:
+    """As `check_cells`, by Bayes' rule alone. Unknown cells are skipped unless `integrate`."""
+    grounding = _ground(cells, wanted, settings, integrate=integrate)
     labels = np.zeros(grounding.ground.variables, np.int32)
     for attribute, variables in grounding.variables.items():
         labels[variables[variables >= 0]] = cells.codes(attribute)[variables >= 0]
     posterior = leave_one_out(grounding.ground, labels, grounding.mask(wanted), settings)
-    return _tempered(cells, grounding, wanted, posterior, known_children(grounding.ground, labels >= 0))
+    return _by_attribute(grounding, wanted, posterior, known_children(grounding.ground, labels >= 0))
 
 
-def _ground_with(cells: Cells, wanted: dict[Attribute, Ints], settings: Settings) -> Grounding:
-    chosen = unknown_cells(cells, list(wanted))
+def _ground(cells: Cells, wanted: Wanted, settings: Settings, *, integrate: bool = True) -> Grounding:
+    chosen = unknown_cells(cells, list(wanted)) if integrate else {}
     for attribute, rows in wanted.items():
-        chosen[attribute][rows] = True
+        chosen.setdefault(attribute, np.zeros(cells.rows(attribute.table).count, bool))[rows] = True
     return ground(cells, chosen, settings.budget)
 
 
-def _tempered(
-    cells: Cells, grounding: Grounding, wanted: dict[Attribute, Ints], posterior: Posterior, children: Ints
-) -> dict[Attribute, Floats]:
-    found = {}
-    for attribute, rows in wanted.items():
-        variables = grounding.variables[attribute][rows]
-        marginals = posterior.of(variables, attribute.domain.size)
-        found[attribute] = temper(
-            cells, attribute, cells.rows(attribute.table), rows, marginals, children[variables]
-        )
-    return found
+def _by_attribute(grounding: Grounding, wanted: Wanted, posterior: Posterior, children: Ints) -> Untempered:
+    variables = {attribute: grounding.variables[attribute][rows] for attribute, rows in wanted.items()}
+    return {a: (posterior.of(some, a.domain.size), children[some]) for a, some in variables.items()}
+
+
+def _tempered(cells: Cells, wanted: Wanted, found: Untempered) -> dict[Attribute, Floats]:
+    return {a: temper(cells, a, cells.rows(a.table), rows, *found[a]) for a, rows in wanted.items()}

@@ -8,13 +8,13 @@ import pyarrow as pa
 from prmdb.arrays import Ints
 from prmdb.engines.base import Engine
 from prmdb.engines.sql import name
+from prmdb.inference.decoding import best_codes
 from prmdb.inference.query import check_cells
 from prmdb.kernels.pool import spans
 from prmdb.model.fitted import Fitted
 from prmdb.progress import progress
 from prmdb.schema.attributes import Attribute, spell
 from prmdb.settings.common import Settings, check_range
-from prmdb.tasks.decoding import best_codes
 from prmdb.tasks.joint import joint_cells
 
 BYTES_PER_CELL = 500  # while its part of the ground network is held

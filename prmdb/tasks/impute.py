@@ -9,12 +9,12 @@ from prmdb.engines.duck import DuckEngine
 from prmdb.engines.sql import literal, name
 from prmdb.errors import PrmdbError
 from prmdb.inference.cells import Cells
+from prmdb.inference.decoding import best_codes, columns_of, donors
 from prmdb.inference.query import predict_cells
 from prmdb.model.fitted import Fitted
 from prmdb.schema.attributes import Attribute
 from prmdb.settings.common import Settings
 from prmdb.tasks.columns import distinct_names, typed_sql
-from prmdb.tasks.decoding import best_codes, columns_of, donors
 from prmdb.tasks.joint import joint_cells, report
 
 

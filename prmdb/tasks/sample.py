@@ -13,6 +13,7 @@ from prmdb.engines.sql import literal, name
 from prmdb.errors import PrmdbError
 from prmdb.features.joins import key_sql
 from prmdb.inference.cells import Cells
+from prmdb.inference.decoding import columns_of, donors
 from prmdb.inference.grounding import ground
 from prmdb.inference.solve import draw
 from prmdb.model.cpd import CPD
@@ -23,10 +24,9 @@ from prmdb.progress import log, progress
 from prmdb.schema.classes import Layout
 from prmdb.schema.types import DATES, family
 from prmdb.settings.common import Settings, check_range
-from prmdb.tasks.decoding import columns_of, donors
 from prmdb.tasks.joint import joint_cells
 from prmdb.tasks.sample_file import Destination, check_destination, write_database
-from prmdb.tasks.skeleton import SkeletonSampler
+from prmdb.tasks.skeleton import SkeletonSampler, own_time
 from prmdb.values import replace
 
 BYTES_PER_CELL = 20
@@ -75,9 +75,8 @@ class Synthesis:
             for c in columns_of(self.cells.fitted, t)
             if not self._is_id((t, c))
         }
-        fixed = {
-            (t, cls.time.column) for t, cls in self.layout.classes.items() if cls.time and not cls.time.chain
-        }
+        columns = [(table, column) for table in self.layout.tables for column in self.layout[table].columns]
+        fixed = {column for column in columns if self._is_date(column) and not self._is_id(column)}
         fitted = replace(self.cells.fitted, cpds=tuple(map(self._rekeyed, self.cells.fitted.cpds)))
         parents = _parents(fitted, modelled - fixed)
         fixed |= modelled & {(anchor.table, anchor.column) for anchor in self.skeleton.anchors}
@@ -103,7 +102,6 @@ class Synthesis:
                 pa.array(np.arange(len(missing)), mask=missing)
             )
         self._relations.clear()
-        columns = [(table, column) for table in self.layout.tables for column in self.layout[table].columns]
         if empty := [
             ".".join(column) for column in columns if column not in self._values and not self._is_id(column)
         ]:
@@ -129,15 +127,19 @@ class Synthesis:
             )
 
     def _set(self, column: Column, rows: Ints) -> None:
-        query = f"SELECT {name(column[1])} FROM {self.cells.rows(column[0]).relation} ORDER BY _row"
-        self._values[column] = self.engine.fetch(query).column(0).take(pa.array(rows, mask=rows < 0))
+        self._values[column] = self.cells.copied(*column, rows)
         self._relations.pop(column[0], None)
+
+    def _is_date(self, column: Column) -> bool:
+        """Times and other dates have no CPD: they belong to the skeleton."""
+        cls = self.layout[column[0]]
+        left_out = cls.roles.get(column[1]) in ("ignore", "id", "text")
+        return column[1] == own_time(cls) or (family(cls.columns[column[1]]) in DATES and not left_out)
 
     def _is_id(self, column: Column) -> bool:
         cls = self.layout[column[0]]
-        is_time = cls.time is not None and not cls.time.chain and cls.time.column == column[1]
         joins = any(column[1] in slot.columns for slot in self.layout.slots(cls.name))
-        return joins or (column[1] in cls.key and not is_time)
+        return joins or (column[1] in cls.key and column[1] != own_time(cls))
 
     def _id(self, column: Column, path: tuple[Column, ...] = ()) -> tuple[Ints, Column]:
         """A column's fresh ids, from 1 and with 0 for NULL, and the column that first holds them."""

@@ -17,7 +17,7 @@ from prmdb.inference.cells import Cells
 from prmdb.inference.reach import Reach
 from prmdb.kernels.lists import gather, ranges
 from prmdb.schema.attributes import Attribute
-from prmdb.schema.classes import Reference, Slot
+from prmdb.schema.classes import Class, Reference, Slot
 
 EXCHANGE_ROUNDS = 3
 REPAIR_ROUNDS = 8
@@ -181,7 +181,7 @@ class SkeletonSampler:
             if not _repeats([self.real[a], self.real[b]]).any()
         ]
         cls = self.layout[table]
-        time = cls.time.column if cls.time and not cls.time.chain and cls.time.column in cls.key else None
+        time = own_time(cls) if own_time(cls) in cls.key else None
         inside = [reference for reference in picks if set(reference.columns) <= set(cls.key)]
         if cls.key and set(cls.key) <= {
             time,
@@ -192,6 +192,11 @@ class SkeletonSampler:
                 rank = f"dense_rank() OVER (ORDER BY {name(time)})"
                 rules[-1].append(np.array(self.cells.select(table, templates, rank), np.int64))
         return rules
+
+
+def own_time(cls: Class) -> str | None:
+    """The column that dates a class's rows, if the class holds it itself."""
+    return cls.time.column if cls.time and not cls.time.chain else None
 
 
 def _information(first: Ints, second: Ints) -> float:

@@ -1,10 +1,14 @@
 """Learn a probabilistic relational model: a legal structure, then a smoothed table for every attribute."""
 
+import dataclasses
+
 from prmdb.engines.base import Engine
 from prmdb.engines.sql import name
 from prmdb.errors import PrmdbError
 from prmdb.features.rows import condition
 from prmdb.learn.columns import Profiles
+from prmdb.learn.joint.correlations import with_correlations
+from prmdb.learn.joint.em import maximise
 from prmdb.learn.joint.search import Choice, search_structure
 from prmdb.learn.joint.tables import estimate
 from prmdb.model.fitted import Edge, Fitted, Summary
@@ -13,6 +17,7 @@ from prmdb.schema.checks import check_keys, dangling
 from prmdb.schema.classes import Layout
 from prmdb.settings.common import Deadline
 from prmdb.settings.joint import PRMSettings
+from prmdb.values import replace
 
 MAX_ATTRIBUTES = 2000
 
@@ -31,10 +36,24 @@ def fit_joint(engine: Engine, layout: Layout, target: Attribute | None, settings
     choices, sampled = search_structure(engine, layout, profiles, settings, deadline)
     if not choices:
         raise PrmdbError("No column varies enough to model. See why with: prmdb schema DB")
+    fitted = Fitted("prm", layout, tuple(estimate(engine, layout, choices)), target)
+
+    def search(filled: Layout) -> list[Choice]:
+        return search_structure(engine, filled, profiles, settings, deadline)[0]
+
+    def refit(other: Layout) -> Fitted:
+        uncounted = [dataclasses.replace(choice, counts=None) for choice in choices]
+        return replace(fitted, cpds=tuple(estimate(engine, other, uncounted)))
+
+    if better := maximise(engine, fitted, choices, search, settings, deadline):
+        choices, fitted = better, replace(fitted, cpds=tuple(estimate(engine, layout, better)))
+        notes.append(
+            "Unknown cells were filled by expectation maximisation, which predicted held-out cells better."
+        )
     notes += sampled + ["The time limit ended the search early."] * deadline.passed
     rows = sum(engine.count(layout.relation(table)) for table in {choice.child.table for choice in choices})
     summary = Summary(rows, None, profiles.left_out(), tuple(notes))
-    return Fitted("prm", layout, tuple(estimate(engine, layout, choices)), target, edges(choices), summary)
+    return replace(with_correlations(engine, fitted, settings, refit), edges=edges(choices), summary=summary)
 
 
 def learning_rows(engine: Engine, layout: Layout, target: Attribute | None, settings: PRMSettings) -> Layout:

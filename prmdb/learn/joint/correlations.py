@@ -1,0 +1,76 @@
+"""Choose, on held-out cells, how far to discount the evidence of many children: see `inference.tempering`."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+
+from prmdb.arrays import Floats, Ints, log_losses
+from prmdb.engines.base import Engine
+from prmdb.inference.cells import Cells
+from prmdb.inference.query import check_untempered
+from prmdb.inference.tempering import discount, parents_alone
+from prmdb.learn.joint.held_out import hiding, is_gain
+from prmdb.model.fitted import Fitted
+from prmdb.schema.attributes import Attribute
+from prmdb.schema.classes import Layout
+from prmdb.settings.common import Settings
+from prmdb.values import replace
+
+CORRELATIONS = (0.0, *(2.0 ** np.arange(-10, 3, 0.5)).tolist())
+FOLDS = 4
+MOST_HELD = 1500  # rows of one table, in one fold
+ALL_FOLDS_BELOW = 100_000  # rows in the database; a larger one holds out one fold only
+FEWEST_CHILDREN = 3  # of the average cell
+CLEARLY = 1.5  # standard errors
+
+
+def with_correlations(
+    engine: Engine, fitted: Fitted, settings: Settings, refit: Callable[[Layout], Fitted]
+) -> Fitted:
+    """The model with its `correlations` chosen. `refit` estimates its parameters again from other cells."""
+    if not any(feature.chain for cpd in fitted.cpds for feature in cpd.features):
+        return fitted
+    sizes = {table: engine.count(fitted.layout.relation(table)) for table in fitted.layout.classes}
+    if not (attributes := _with_many_children(fitted, sizes)):
+        return fitted
+    random, losses = np.random.default_rng(settings.seed), defaultdict(list)
+    orders = {table: random.permutation(sizes[table]) for table in dict.fromkeys(a.table for a in attributes)}
+    with engine.scope():
+        cells = Cells(engine, fitted)
+        for fold in range(FOLDS if sum(sizes.values()) < ALL_FOLDS_BELOW else 1):
+            rows = {table: np.sort(order[fold::FOLDS][:MOST_HELD]) for table, order in orders.items()}
+            held = {a: rows[a.table][cells.codes(a)[rows[a.table]] >= 0] for a in attributes}
+            cells.fitted = replace(fitted, cpds=refit(hiding(cells, held)).cpds)
+            for attribute, (posterior, children) in check_untempered(
+                cells, held, settings, integrate=False
+            ).items():
+                losses[attribute].append(_losses(cells, attribute, held[attribute], posterior, children))
+    correlations = {}
+    for attribute, parts in losses.items():
+        table = np.concatenate(parts, axis=1)
+        best = int(table.sum(axis=1).argmin())
+        if is_gain(table[0] - table[best], CLEARLY):
+            correlations[attribute.name] = CORRELATIONS[best]
+    return replace(fitted, correlations=correlations)
+
+
+def _with_many_children(fitted: Fitted, sizes: dict[str, int]) -> list[Attribute]:
+    """The attributes that many rows reach, through a reference that they share."""
+    many = {
+        feature.attribute
+        for cpd in fitted.cpds
+        for term in cpd.terms
+        for feature in term.features
+        if any(not s.inverse and sizes[s.source] >= FEWEST_CHILDREN * sizes[s.target] for s in feature.chain)
+    }
+    return [attribute for attribute in fitted.attributes if attribute in many]
+
+
+def _losses(cells: Cells, attribute: Attribute, rows: Ints, posterior: Floats, children: Ints) -> Floats:
+    """Each held-out cell's log loss under each correlation: [correlations, rows]."""
+    prior, truth = (
+        parents_alone(cells, attribute, cells.rows(attribute.table), rows),
+        cells.codes(attribute)[rows],
+    )
+    return np.array([log_losses(discount(prior, posterior, children, r), truth) for r in CORRELATIONS])
