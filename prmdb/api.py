@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from prmdb.engines.base import Engine
-from prmdb.engines.duck import Connection, open_engine
+from prmdb.engines.duck import Connection, DuckEngine, open_engine
 from prmdb.engines.sql import Value
+from prmdb.errors import PrmdbError
 from prmdb.learn.choose import learn, pose
 from prmdb.model.fitted import Edge, Fitted, Scores, Summary
+from prmdb.schema.attributes import Attribute
 from prmdb.schema.checks import bind
 from prmdb.schema.statements import Schema
 from prmdb.settings.common import Effort, Settings
@@ -155,11 +157,19 @@ class Model:
         return f"<prmdb.Model: {self.kind} of {self.target or 'every attribute'}, {len(self.edges)} dependencies>"
 
     def save(self, name: str | None = None, *, store: Store = None) -> None:
-        """Store the model, replacing one of the same name. `store` is another database to keep it in."""
+        """Store the model, replacing one of the same name. `store` is another database to keep it in.
+
+        Views that serve the replaced model switch to this one, in the same transaction.
+        """
         if name is None:
             name = self.name or (self.target or "joint").replace(".", "_")
-        with open_store(self.connection, store, write=True) as engine:
-            stored.save(engine, name, self.fitted)
+        from prmdb.tasks.deploy import refresh, views_of
+
+        with open_engine(self.connection) as here, open_store(self.connection, store, write=True) as engine:
+            views = views_of(here, self.fitted, str(name))
+            with engine.transaction():
+                stored.save(engine, name, self.fitted)
+                refresh(here, self.fitted, name, views)
         self.name = name
 
     def predict(
@@ -300,6 +310,42 @@ class Model:
             with self._open() as (engine, fitted):
                 self._instant = self.fitted, Instant(engine, fitted)
         return self._instant[1].predict(pairs)
+
+    def sql(self, dialect: str = "duckdb", *, target: str | None = None, view: str | None = None) -> str:
+        """A query that returns what `predict` does, for every row of the target's table.
+
+        With `view`, a script that makes a view of that name and its table of weights.
+        """
+        from prmdb.tasks.deploy import query_text, view_statements
+
+        with self._serving(target) as served:
+            if view is None:
+                return query_text(*served, dialect, self.name)
+            return ";\n\n".join(view_statements(*served, dialect, view)) + ";"
+
+    def deploy(
+        self, view: str, *, target: str | None = None, to: str | None = None, replace: bool = False
+    ) -> None:
+        """Make that query a view, here or in the PostgreSQL database at the URL `to`."""
+        from prmdb.tasks.deploy import deploy, deploy_to_postgres, view_statements
+
+        with self._serving(target) as served:
+            if to is None:
+                deploy(*served, view, self.name, replace=replace)
+            else:
+                deploy_to_postgres(to, view_statements(*served, "postgres", view), view, replace=replace)
+
+    @contextmanager
+    def _serving(self, target: str | None) -> Iterator[tuple[DuckEngine, Fitted, Attribute]]:
+        from prmdb.tasks.serve import note_differences
+
+        with dataclasses.replace(self, changes=())._open() as (engine, fitted):
+            if self.changes or not isinstance(engine, DuckEngine):
+                raise PrmdbError(
+                    "SQL is written from a model on a DuckDB connection, with no what-if changes."
+                )
+            yield engine, fitted, fitted.attribute(target)
+            note_differences(fitted, fitted.attribute(target))
 
     @contextmanager
     def _open(self) -> Iterator[tuple[Engine, Fitted]]:

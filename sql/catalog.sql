@@ -27,9 +27,3 @@ CREATE TABLE IF NOT EXISTS {prmdb}.weights (
     key VARCHAR,
     weights FLOAT[] NOT NULL
 );
-
-CREATE TABLE IF NOT EXISTS {prmdb}.deployments (
-    view_name VARCHAR NOT NULL,
-    model VARCHAR NOT NULL,
-    target VARCHAR NOT NULL
-);

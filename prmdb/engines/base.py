@@ -10,6 +10,7 @@ from uuid import uuid4
 import pyarrow as pa
 
 TEMPORARY_PREFIX = "_prmdb_"
+VIEW_MARK = "Predictions by prmdb: "  # opens the comment of a deployed view, which is no data to learn from
 
 
 @dataclass(frozen=True)

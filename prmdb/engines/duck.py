@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import duckdb
 import pyarrow as pa
 
-from prmdb.engines.base import TEMPORARY_PREFIX, Engine, Key, TableInfo
+from prmdb.engines.base import TEMPORARY_PREFIX, VIEW_MARK, Engine, Key, TableInfo
 from prmdb.engines.sql import literal, name
 from prmdb.errors import PrmdbError, suggest
 from prmdb.settings.common import Settings
@@ -102,12 +102,13 @@ class DuckEngine(Engine):
             return dict(zip(relation.columns, map(str, relation.types), strict=True))
 
     def tables(self) -> dict[str, TableInfo]:
-        listed = "SELECT database_name, schema_name, {0}_name, internal FROM duckdb_{0}s()"
+        listed = "SELECT database_name, schema_name, {0}_name, internal, comment FROM duckdb_{0}s()"
         query = f"""
             SELECT database_name, schema_name, table_name
             FROM ({listed.format("table")} UNION ALL {listed.format("view")})
             WHERE NOT internal AND (database_name = 'temp' OR {_IN_CURRENT_SCHEMA})
                 AND NOT starts_with(table_name, '{TEMPORARY_PREFIX}')
+                AND NOT starts_with(coalesce(comment, ''), '{VIEW_MARK}')
             ORDER BY table_name, database_name = 'temp'"""
         found = {}
         for *path, table in self.connection.sql(query).fetchall():
@@ -142,11 +143,16 @@ class DuckEngine(Engine):
         """Make the package's own tables, where they do not exist yet."""
         self.execute(script("catalog.sql").replace("{prmdb}", self.own()))
 
+    @property
+    def is_read_only(self) -> bool:
+        return bool(
+            self.row("SELECT readonly FROM duckdb_databases() WHERE database_name = current_database()")[0]
+        )
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing. Inside a caller's open transaction, the work joins it and the caller commits."""
-        readonly = "SELECT readonly FROM duckdb_databases() WHERE database_name = current_database()"
-        if self.row(readonly)[0]:
+        if self.is_read_only:
             raise PrmdbError(
                 "The database is read-only. Open it for writing, or keep models in a store file."
             )

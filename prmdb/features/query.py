@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from prmdb.engines.sql import Pipeline, equal, name
-from prmdb.features.aggregates import AGGREGATES
+from prmdb.features.aggregates import AGGREGATES, Members
 from prmdb.features.feature import Feature
 from prmdb.features.joins import Joins, fold_sql, key_sql
 from prmdb.features.reduction import Reduction, first_inverse, narrowed, select_list
@@ -40,11 +40,15 @@ class FeatureQuery:
         if feature.forward:
             return self._single(feature)
         members = _Members(self, feature, *self._reduction(feature))
-        value = AGGREGATES[feature.aggregate](feature, members)
+        value = AGGREGATES[feature.aggregate](feature, self.adjusted(feature, members))
         needed = self.link(feature.chain, self.rows) if first_inverse(feature.chain) else []
         needed += [self.now(self.rows)] if members.reduction.guarded and not self.roots.now else []
         known = " AND ".join(f"{part} IS NOT NULL" for part in needed)
         return f"CASE WHEN {known} THEN {value} END" if needed else value
+
+    def adjusted(self, feature: Feature, members: Members) -> Members:
+        """The members to aggregate. A subclass may suppose that some of them held other values."""
+        return members
 
     def source(self) -> str:
         joins = [self._join(*found, key[1]) for key, found in self._reductions.items()]
@@ -52,10 +56,11 @@ class FeatureQuery:
 
     def bag(self, feature: Feature) -> tuple[str, dict[str, str]]:
         """A step with a bag's `_item` and its count `t0`, and the root's value for each other column of it."""
-        reduction = self._new_reduction(feature.chain)
-        reduction.total("sum", "1")
-        reduction.carry("_item", self._item(feature, reduction.last))
-        return self._pairs(reduction, feature.chain)
+        assert feature.attribute is not None
+        item = key_sql(
+            [feature.attribute.field.sql("r")], [self.layout[feature.end].columns[feature.attribute.column]]
+        )
+        return self.members(feature, item)
 
     def members(self, feature: Feature, member: str) -> tuple[str, dict[str, str]]:
         """As `bag`, where an item is the value of `member`, SQL over a last row `r` that passes the filter."""
@@ -90,13 +95,6 @@ class FeatureQuery:
             )
             value = f"CASE WHEN {itself} THEN NULL ELSE {value} END"
         return value
-
-    def _item(self, feature: Feature, rows: Joins) -> str:
-        if feature.attribute:
-            return f"CAST({feature.attribute.field.sql('r')} AS VARCHAR)"
-        cls = self.layout[feature.end]
-        key = cls.key if feature.chain[-1].inverse else feature.chain[-1].reverse.columns
-        return key_sql([f"r.{name(column)}" for column in key], [cls.columns[column] for column in key])
 
     def _new_reduction(self, chain: Chain) -> Reduction:
         relations = [self.layout.relation(slot.target) for slot in chain]

@@ -1,6 +1,8 @@
 """A live PostgreSQL database, streamed from one snapshot. No message ever repeats its URL."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote
 
@@ -47,8 +49,9 @@ def is_address(source: object) -> bool:
     return isinstance(source, str) and bool(re.search(r"^[\w+:]+://|(^|\s)(host|dbname|password) *=", source))
 
 
-def load_postgres(batch: Batch, url: str) -> None:
-    """Load the tables of the schemas on the connection's search path."""
+@contextmanager
+def open_postgres(url: str) -> Iterator[Any]:
+    """A cursor in autocommit mode. The server's errors become this package's, with no password in them."""
     url = re.sub(r"^postgres(ql)?(\+\w+)?://", "postgresql://", url)
     if not url.startswith("postgresql://"):
         raise PrmdbError(
@@ -59,17 +62,22 @@ def load_postgres(batch: Batch, url: str) -> None:
         raise PrmdbError(
             "In a PostgreSQL URL, write a password's @ as %40, / as %2F and % as %25, or set PGPASSWORD."
         )
-    driver = import_extra("adbc_driver_postgresql.dbapi", "postgres", "Reading PostgreSQL")
+    driver = import_extra("adbc_driver_postgresql.dbapi", "postgres", "PostgreSQL")
     try:
         with driver.connect(url, autocommit=True) as connection, connection.cursor() as cursor:
-            _copy_database(batch, cursor)
+            yield cursor
         return
     except driver.Error as error:
         message = " ".join(str(error).split("[libpq]")[-1].split())
     for password in filter(None, passwords):
         message = message.replace(password, "***").replace(unquote(password), "***")
-    # Raised out here, it does not carry the driver's own error along.
-    raise PrmdbError(f"{ORIGIN}: {message}")
+    raise PrmdbError(f"{ORIGIN}: {message}") from None
+
+
+def load_postgres(batch: Batch, url: str) -> None:
+    """Load the tables of the schemas on the connection's search path."""
+    with open_postgres(url) as cursor:
+        _copy_database(batch, cursor)
 
 
 def _copy_database(batch: Batch, cursor: Any) -> None:

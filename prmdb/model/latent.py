@@ -45,7 +45,8 @@ class MemberTerm(Term, tag="member"):
         return self.members.rows(batch)
 
     def sql(self, query: ScoreQuery) -> list[str]:
-        return [query.let(weight) for weight in self.members.sql(query)]
+        weights = query.let(self.members.sql(query))
+        return [f"CAST({weights}[{i + 1}] AS DOUBLE)" for i in range(self.width)]
 
     def values(self, batch: Batch) -> list[Any]:
         return _spelled(self.members, batch)
@@ -105,9 +106,14 @@ class LatentTerm(Term, tag="latent"):
         return products @ self.scales.values
 
     def sql(self, query: ScoreQuery) -> list[str]:
-        left, right = self.left.sql(query), self.right.sql(query)
-        pairs = [f"{weight} * {right[i % len(right)]}" for i, weight in enumerate(left)]
-        products = [query.let(_sum(pairs[i : i + self.rank])) for i in range(0, len(pairs), self.rank)]
+        sides = [(members.sql(query), members.weights.width) for members in (self.left, self.right)]
+        products = []
+        for start in range(0, self.left.weights.width, self.rank):
+            vectors = [
+                side if size == self.rank else f"({side})[{start + 1}:{start + self.rank}]"
+                for side, size in sides
+            ]
+            products.append(query.let(f"list_inner_product({', '.join(vectors)})"))
         return [
             _sum(
                 [f"{z} * {literal(scale)}" for z, scale in zip(products, column, strict=True) if scale]

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from prmdb.arrays import Floats, Ints
-from prmdb.engines.sql import literal
 from prmdb.features.batch import Batch
 from prmdb.features.feature import Feature
 from prmdb.features.joins import key_sql
@@ -70,8 +69,8 @@ class Members(Frozen):
         weights = Weights(self.weights.values @ matrix, self.weights.keys)
         return replace(self, weights=weights, start=Weights(self.start.values @ matrix))
 
-    def sql(self, query: ScoreQuery) -> list[str]:
-        """Each weight of the row's member, for use in `query.let`."""
+    def sql(self, query: ScoreQuery) -> str:
+        """The list of weights of the row's member, for use in `query.let`."""
         relation = (
             f"(SELECT {key_column(self.weights)} AS member, weights FROM {query.stored(self.weights)} AS w)"
         )
@@ -79,11 +78,8 @@ class Members(Frozen):
             relation = query.pipeline.add(
                 self.slot.name, f"SELECT * FROM {relation} AS w UNION ALL {self._unseen(query)}"
             )
-        alias = query.attach(relation, "member", query.value(self.key))
-        return [
-            f"coalesce(CAST({alias}.weights[{i + 1}] AS DOUBLE), {literal(start)})"
-            for i, start in enumerate(self.start.values[0].tolist())
-        ]
+        start = f"(SELECT weights FROM {query.stored(self.start)} AS w WHERE id = 0)"
+        return f"coalesce({query.attach(relation, 'member', query.value(self.key))}.weights, {start})"
 
     def _unseen(self, query: ScoreQuery) -> str:
         """A query for the weights of the table's rows that the model has none for."""

@@ -1,17 +1,22 @@
 """The query that terms write their SQL into."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
 
-from prmdb.engines.sql import Pipeline, equal, literal
+from prmdb.engines.sql import Pipeline, equal, literal, name
 from prmdb.features.feature import Feature
 from prmdb.features.query import FeatureQuery, Roots
 from prmdb.features.reduction import select_list
 from prmdb.model.weights import Weights
 from prmdb.schema.classes import Layout
 
-_MOST_INLINE = 1024
+Stored = Callable[[Weights], str]
+
+_MOST_INLINE = 256
+_LONGEST_TITLE = 56  # bytes; PostgreSQL cuts a name at 63
+_LOWEST_SCORE = -600  # below the best; PostgreSQL raises an error where exp() underflows
 
 
 class ScoreQuery:
@@ -21,9 +26,7 @@ class ScoreQuery:
     `stored` gives the relation that holds a table of weights, with the columns `id` or `key`, and `weights`.
     """
 
-    def __init__(
-        self, layout: Layout, roots: Roots, pipeline: Pipeline, stored: Callable[[Weights], str]
-    ) -> None:
+    def __init__(self, layout: Layout, roots: Roots, pipeline: Pipeline, stored: Stored) -> None:
         self.pipeline, self.stored = pipeline, stored
         self.features = FeatureQuery(layout, roots, pipeline)
         self._values: dict[str, str] = {}
@@ -31,12 +34,13 @@ class ScoreQuery:
         self._attached: list[str] = []
         self._joins: list[str] = []
 
-    def keep(self, value: str) -> str:
-        """Carry SQL over the root row `r` through to the scores."""
-        return "f." + self._values.setdefault(value, f"x{len(self._values) + 1}")
+    def keep(self, value: str, title: str = "") -> str:
+        """Carry SQL over the root row `r` through to the scores. `title` names it for a reader."""
+        title = "_".join(re.findall(r"\w+", title)).encode()[:_LONGEST_TITLE].decode(errors="ignore")
+        return "f." + self._values.setdefault(value, name(f"x{len(self._values) + 1}_{title}".rstrip("_")))
 
     def value(self, feature: Feature) -> str:
-        return self.keep(self.features.value(feature))
+        return self.keep(self.features.value(feature), feature.name)
 
     def let(self, value: str) -> str:
         """Name SQL over features' values, so that it is written once for all the labels."""
@@ -58,11 +62,13 @@ class ScoreQuery:
 
     def row(self, weights: Weights, key: str) -> str:
         """The list of weights under `key`, or NULL."""
+        return f"{self.join(self.stored(weights), key_column(weights), key)}.weights"
+
+    def join(self, relation: str, column: str, key: str) -> str:
+        """As `attach`, for use in the scores."""
         alias = f"w{len(self._joins) + 1}"
-        self._joins.append(
-            f"LEFT JOIN {self.stored(weights)} AS {alias} ON {alias}.{key_column(weights)} = {key}"
-        )
-        return f"{alias}.weights"
+        self._joins.append(f"LEFT JOIN {relation} AS {alias} ON {alias}.{column} = {key}")
+        return alias
 
     def bag(self, feature: Feature, weights: Weights) -> list[str]:
         """Each weight summed over a bag's items, as `prmdb.features.batch.Bag.weights` scales them."""
@@ -90,6 +96,21 @@ class ScoreQuery:
             source = " ".join([f"{step} AS f", *self._attached])
             step = self.pipeline.add("inputs", f"SELECT f.*, {inputs} FROM {source}")
         return " ".join([f"{step} AS f", *self._joins])
+
+
+def normalised(query: ScoreQuery, kept: dict[str, str], scores: list[str]) -> str:
+    """A step with the `kept` columns and the softmax of the scores, as `p0`, `p1` and so on."""
+    codes, carried, add = range(len(scores)), ", ".join(kept), query.pipeline.add
+    columns = kept | {f"s{code}": f"CAST({score} AS DOUBLE)" for code, score in enumerate(scores)}
+    step = add("scores", f"SELECT {select_list(columns)} FROM {query.source()}")
+    step = add(
+        "best", f"SELECT t.*, greatest({', '.join(f's{code}' for code in codes)}) AS best FROM {step} AS t"
+    )
+    odds = {f"o{code}": f"exp(greatest(s{code} - best, {_LOWEST_SCORE}))" for code in codes}
+    step = add("odds", f"SELECT {carried}, {select_list(odds)} FROM {step}")
+    step = add("total", f"SELECT t.*, {' + '.join(odds)} AS total FROM {step} AS t")
+    shares = {f"p{code}": f"o{code} / total" for code in codes}
+    return add("probabilities", f"SELECT {carried}, {select_list(shares)} FROM {step}")
 
 
 def key_column(weights: Weights) -> str:
