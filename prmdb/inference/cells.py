@@ -1,6 +1,5 @@
 """A database as inference sees it: numbered rows, and a code for each cell."""
 
-
 import numpy as np
 import pyarrow as pa
 

@@ -67,15 +67,21 @@ def _write_copies(engine: DuckEngine, schema: str, queries: dict[str, str]) -> N
 
 def _gaps(cells: Cells, table: str) -> dict[str, Ints]:
     """The rows in which each modelled column is NULL, or a number that is not finite."""
-    gaps: dict[str, Ints] = {}
-    for column, (first, *_) in columns_of(cells.fitted, table).items():
-        rows: Ints = np.flatnonzero(cells.codes(first) < 0)
-        if len(rows) and first.field.reading in ("text", "integer", "real") and not first.domain.numbers:
-            # A label that the model has not seen is unknown too, but it is a value and must stay.
-            rows = cells.where(table, f"{first.field.sql(name(table))} IS NULL")
-        if len(rows):
-            gaps[column] = rows
-    return gaps
+    firsts = {column: attributes[0] for column, attributes in columns_of(cells.fitted, table).items()}
+    gaps: dict[str, Ints] = {
+        column: np.flatnonzero(cells.codes(first) < 0) for column, first in firsts.items()
+    }
+    values = {column: firsts[column].field.sql(name(table)) for column, rows in gaps.items() if len(rows)}
+    if not values:
+        return {}
+    counts = ", ".join(f"count(*) - count({value})" for value in values.values())
+    nulls = cells.engine.row(f"SELECT {counts} FROM {cells.rows(table).relation} AS {name(table)}")
+    # A label that the model has not seen is unknown too, but it is a value and must stay.
+    return {
+        column: gaps[column] if count == len(gaps[column]) else cells.where(table, f"{value} IS NULL")
+        for (column, value), count in zip(values.items(), nulls, strict=True)
+        if count
+    }
 
 
 def _filled(cells: Cells, table: str, gaps: dict[str, Ints], posteriors: dict[Attribute, Floats]) -> str:
@@ -89,7 +95,8 @@ def _filled(cells: Cells, table: str, gaps: dict[str, Ints], posteriors: dict[At
         sure = [posteriors[a][np.arange(len(rows)), best] for a, best in zip(attributes, codes, strict=True)]
         if attributes[0].field.whole:
             labels = typed_sql(cells.layout, attributes[0], list(attributes[0].domain.labels))
-            choice, value = codes[0], f"[{', '.join(labels)}][f.choice{number} + 1]"
+            cases = " ".join(f"WHEN {code} THEN {label}" for code, label in enumerate(labels))
+            choice, value = codes[0].astype(np.int16), f"CASE f.choice{number} {cases} END"
         else:
             choice = donors(
                 [cells.codes(attribute) for attribute in attributes], codes, np.full(len(rows), 0.5)

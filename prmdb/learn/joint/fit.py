@@ -10,6 +10,7 @@ from prmdb.learn.columns import Profiles
 from prmdb.learn.joint.correlations import with_correlations
 from prmdb.learn.joint.em import maximise
 from prmdb.learn.joint.search import Choice, search_structure
+from prmdb.learn.joint.stand_ins import without_stand_ins
 from prmdb.learn.joint.tables import estimate
 from prmdb.model.fitted import Edge, Fitted, Summary
 from prmdb.schema.attributes import Attribute
@@ -36,6 +37,8 @@ def fit_joint(engine: Engine, layout: Layout, target: Attribute | None, settings
     choices, sampled = search_structure(engine, layout, profiles, settings, deadline)
     if not choices:
         raise PrmdbError("No column varies enough to model. See why with: prmdb schema DB")
+    modelled = {choice.child for choice in choices}
+    choices = [without_stand_ins(choice, modelled) for choice in choices]
     fitted = Fitted("prm", layout, tuple(estimate(engine, layout, choices)), target)
 
     def search(filled: Layout) -> list[Choice]:
