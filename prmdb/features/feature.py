@@ -89,16 +89,21 @@ class Feature(Frozen):
     @property
     def name(self) -> str:
         """Such as `median(vote.person.vote[movie.class = 'comedy'].score)`."""
+        is_share = self.aggregate == "share" and self.attribute
+        return self._named(self.aggregate, f" = '{is_share.domain.names[self.label]}'" if is_share else "")
+
+    @property
+    def group_name(self) -> str:
+        """The name that the shares of all an attribute's labels have in common. Other features keep their own."""
+        return self._named("shares", "") if self.aggregate == "share" else self.name
+
+    def _named(self, function: str, label: str) -> str:
         path = ".".join([self.table, *(slot.name for slot in self.chain)])
         path += f"[{self.filter.name}]" if self.filter else ""
-        path += f".{self.attribute.field.name}" if self.attribute else ""
-        if self.aggregate in ("label", "value", "key"):
-            return path
-        if self.aggregate == "share" and self.attribute:
-            path += f" = '{self.attribute.domain.names[self.label]}'"
+        path += f".{self.attribute.field.name}{label}" if self.attribute else ""
         if self.decay:
-            return f"recent_{self.aggregate}({path}, {self.decay.half_life / DAY:.3g} days)"
-        return f"{self.aggregate}({path})"
+            return f"recent_{function}({path}, {self.decay.half_life / DAY:.3g} days)"
+        return path if function in ("label", "value", "key") else f"{function}({path})"
 
     def spell(self, value: Value | None) -> str:
         """One of this feature's values, as text."""
@@ -121,7 +126,7 @@ class Feature(Frozen):
             yield from self.filter.feature.reads(layout)
 
 
-_OF_ROWS = ("key", "count", "since", "bag")
+_OF_ROWS = ("key", "count", "since")
 
 
 def own(attribute: Attribute) -> Feature:

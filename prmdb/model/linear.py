@@ -12,7 +12,7 @@ from prmdb.features.feature import Feature
 from prmdb.model.scoring import ScoreQuery
 from prmdb.model.term import Term
 from prmdb.model.weights import Weights
-from prmdb.values import Frozen, replace
+from prmdb.values import Frozen
 
 
 class Scale(Frozen):
@@ -67,7 +67,7 @@ class LinearTerm(Term, tag="linear"):
         first = self.features[0]
         if len(self.scales) == 1 or first.aggregate != "share":
             return ", ".join(feature.name for feature in self.features)
-        return replace(first, aggregate="mode").name.replace("mode(", "shares(", 1)
+        return first.group_name
 
     def scores(self, batch: Batch) -> Floats:
         inputs = np.column_stack([scale.inputs(batch.numbers[scale.feature]) for scale in self.scales])

@@ -1,12 +1,13 @@
 """What every kind of term can do. A CPD's scores are the sum of its terms' scores."""
 
-from typing import Any
+from typing import Any, Self
 
 from prmdb.arrays import Floats
 from prmdb.features.batch import Batch
 from prmdb.features.feature import Feature
 from prmdb.model.scoring import ScoreQuery
-from prmdb.values import Frozen
+from prmdb.model.weights import Weights
+from prmdb.values import Frozen, replace
 
 
 class Term(Frozen, tag_field="kind"):
@@ -32,6 +33,11 @@ class Term(Frozen, tag_field="kind"):
     def sql(self, query: ScoreQuery) -> list[str]:
         """The same as SQL, one expression for each label. None of them is ever NULL."""
         raise NotImplementedError
+
+    def scaled(self, weight: float) -> Self:
+        """The term with its scores multiplied. This suits one that keeps its parameters as `weights`."""
+        own: Weights = self.weights  # type: ignore[attr-defined]
+        return replace(self, weights=Weights(own.values * weight, own.keys))
 
     def values(self, batch: Batch) -> list[Any]:
         """What each row's contribution rests on, as text for a reader."""

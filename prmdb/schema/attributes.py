@@ -26,7 +26,7 @@ class Field(Frozen):
     def name(self) -> str:
         return (
             self.column
-            if self.whole or self.reading == "year"
+            if self.whole or self.reading in ("year", "days")
             else f"{self.column}:{self.token or self.reading}"
         )
 

@@ -1,0 +1,192 @@
+"""The most accurate model of one column: find features, fit a few kinds of term, and let validation weigh them."""
+
+import dataclasses
+
+import numpy as np
+
+from prmdb.arrays import Floats, softmax
+from prmdb.engines.base import Engine
+from prmdb.features.batch import Batch, fetch_batch
+from prmdb.kernels.blas import serial_blas
+from prmdb.learn.columns import Profiles
+from prmdb.learn.conditional import notes
+from prmdb.learn.conditional.bags import bag_parts
+from prmdb.learn.conditional.blend import added, blended, weigh
+from prmdb.learn.conditional.candidates import SCREENED_ROWS, Plan, plan_features
+from prmdb.learn.conditional.drift import latest_shift
+from prmdb.learn.conditional.efforts import EFFORTS
+from prmdb.learn.conditional.inputs import Input, fetch_inputs
+from prmdb.learn.conditional.latent import latent_parts
+from prmdb.learn.conditional.linear import LinearFits
+from prmdb.learn.conditional.part import Part
+from prmdb.learn.conditional.prune import prune
+from prmdb.learn.conditional.sample import Sample, draw_sample
+from prmdb.learn.conditional.tables import MOST_LABELS, screen, table_part
+from prmdb.model.cpd import CPD, AnyTerm
+from prmdb.model.fitted import Edge, Fitted, Summary
+from prmdb.model.metrics import score
+from prmdb.model.table import constant
+from prmdb.schema.attributes import Attribute
+from prmdb.schema.checks import check_keys, dangling
+from prmdb.schema.classes import Layout
+from prmdb.settings.common import Deadline
+from prmdb.settings.conditional import ConditionalSettings
+from prmdb.values import replace
+
+_BYTES_PER_CELL = 40
+_CELLS_TO_PRUNE_ON = 20_000  # rows times labels
+
+
+def fit_conditional(
+    engine: Engine, layout: Layout, target: Attribute, settings: ConditionalSettings
+) -> Fitted:
+    check_keys(engine, layout)
+    with serial_blas():
+        return _Learner(engine, layout, target, settings).fit()
+
+
+class _Learner:
+    def __init__(
+        self, engine: Engine, layout: Layout, target: Attribute, settings: ConditionalSettings
+    ) -> None:
+        self.engine, self.layout, self.target, self.settings = engine, layout, target, settings
+        self.deadline, self.effort = Deadline(settings.time_limit), EFFORTS[settings.effort]
+        self.searching = Deadline(None if settings.time_limit is None else settings.time_limit / 2)
+        self.profiles = Profiles(engine, layout, target)
+        self.sample = draw_sample(engine, layout, target, self.effort, settings)
+        self.notes = dangling(engine, layout)
+
+    def fit(self) -> Fitted:
+        plan = plan_features(self.profiles, self.sample, self.effort, self.settings, self.searching)
+        inputs = self._inputs(plan)
+        parts = self._dense_parts(inputs, plan) if inputs else []
+        for group in plan.groups:
+            required = bool(plan.required.intersection(group))
+            if required or not self.deadline.passed:
+                batch = fetch_batch(self.engine, self.layout, self.sample.rows, group)
+                parts += bag_parts(self.sample, batch, group, required, self.effort.thorough, self.deadline)
+        parts += latent_parts(self.engine, self.layout, self.sample, self.settings, self.deadline)
+        sample, weights = self.sample, weigh(self.sample, parts)
+        held_out = blended(sample, parts, weights)
+        terms, edges = self._terms(parts, weights, inputs, plan)
+        tested = sample.tested
+        scores = score(
+            self.target.domain,
+            softmax(held_out),
+            sample.codes[tested],
+            softmax(sample.baseline),
+            sample.numbers[tested],
+        )
+        self.notes += notes.of_fit(self.layout, sample, plan, inputs, parts, terms, self.deadline)
+        summary = Summary(
+            sample.rows.count,
+            replace(scores, method=notes.method(sample)),
+            self.profiles.left_out(),
+            tuple(self.notes),
+        )
+        return Fitted(
+            "conditional", self.layout, (CPD(self.target, tuple(terms)),), self.target, tuple(edges), summary
+        )
+
+    def _inputs(self, plan: Plan) -> list[Input]:
+        """Where all the features of all the rows would not fit, the first rows choose among them."""
+        sample, features = self.sample, plan.dense
+        cells = min(self.effort.cells, self.settings.budget // _BYTES_PER_CELL)
+        most = int(np.clip(cells // sample.rows.count, 30, 2 * self.effort.features))
+        if len(features) > most and sample.rows.count > 1000 and self.target.domain.size <= MOST_LABELS:
+            first = sample.rows.part(0, min(SCREENED_ROWS, max(1000, 3 * cells // len(features))))
+            if tried := fetch_inputs(self.engine, sample, first, features, (), self.searching):
+                kept = {
+                    source.feature
+                    for source in screen(
+                        sample, tried, most // 2 if len(tried) > 4 * most else most, self.settings.seed
+                    )
+                }
+                features = [feature for feature in features if feature in kept or feature in plan.required]
+        return fetch_inputs(self.engine, sample, sample.rows, features, plan.required, self.deadline)
+
+    def _dense_parts(self, inputs: list[Input], plan: Plan) -> list[Part]:
+        """A plain ridge fit settles a few doubts first: each is kept if it lowers that fit's held-out loss."""
+        fits = LinearFits(self.sample, inputs, plan.required, self.effort.linear, self.deadline)
+        plain = fits.plain()
+
+        def gains(sample: Sample, offered: list[Input], margin: float) -> bool:
+            nonlocal inputs, fits, plain
+            other = LinearFits(sample, offered, plan.required, self.effort.linear, self.deadline)
+            if is_better := (tried := other.plain()).loss < plain.loss * (1 - margin):
+                self.sample, inputs, fits, plain = sample, offered, other, tried
+            return is_better
+
+        domain, times = self.target.domain, self.sample.times
+        if domain.ordered and not domain.cuts and domain.size > len(self.sample.basis) + 1:
+            gains(
+                dataclasses.replace(self.sample, ordered=False), inputs, 0.01
+            )  # The numbers may be mere names.
+        if times is not None:
+            steady = [s for s in inputs if not s.feature.protected or s.feature in plan.required]
+            if 0 < len(steady) < len(inputs):  # Peers' targets go stale once labels stop arriving.
+                gains(self.sample, steady, 0)
+            if self.effort.thorough and gains(
+                dataclasses.replace(self.sample, weights=_fading(times)), inputs, 0.01
+            ):
+                self.notes.append(
+                    "Recent rows predict later ones better than old rows do, so they weigh more."
+                )
+        parts = fits.parts(plain, self.effort.thorough and not self.deadline.passed)
+        if self.target.domain.size <= MOST_LABELS and not self.deadline.passed:
+            parts.append(table_part(self.sample, inputs, self.effort, self.settings.seed, self.deadline))
+        return parts
+
+    def _terms(
+        self, parts: list[Part], weights: Floats, inputs: list[Input], plan: Plan
+    ) -> tuple[list[AnyTerm], list[Edge]]:
+        sample = self.sample
+        prior = sample.prior(np.ones(sample.rows.count))
+        dense: list[AnyTerm] = [constant(prior * (1 - weights.sum()))]
+        memorising: list[AnyTerm] = []
+        for part, weight in zip(parts, weights.tolist(), strict=True):
+            for own in (fits := part.terms() if weight else []):
+                for term in own:
+                    (memorising if part.memorises and term.features else dense).append(
+                        term.scaled(weight / len(fits))
+                    )
+        size = min(sample.rows.count, max(500, _CELLS_TO_PRUNE_ON // self.target.domain.size))
+        first = Batch(size, {source.feature: source.values[-1][:size] for source in inputs})
+        terms = [*prune(added(dense), first, plan.required), *added(memorising)]
+        extra = [feature for term in memorising for feature in term.features if feature not in first.numbers]
+        batch = fetch_batch(
+            self.engine,
+            self.layout,
+            sample.rows if sample.times is not None else sample.rows.part(0, size),
+            extra,
+        )
+        batch.numbers |= {source.feature: source.values[-1][: batch.size] for source in inputs}
+        scores = [term.scores(batch) for term in terms]
+        if (
+            sample.times is not None
+            and (shift := latest_shift(np.sum(scores, axis=0), sample.codes, sample.times)) is not None
+        ):
+            terms[0] = constant(scores[0][0] + shift)
+            self.notes.append(
+                f"The rate of each {self.target.field.name} drifts, so predictions follow that of the latest rows."
+            )
+        return terms, _edges(self.target, terms, [own[:size] for own in scores])
+
+
+def _fading(times: Floats) -> Floats:
+    """Weights that halve with each fifth of the rows, going back in time. Their mean is 1."""
+    weights: Floats = 0.5 ** (5 * (1 - np.searchsorted(np.sort(times), times) / len(times)))
+    return weights / weights.mean()  # type: ignore[no-any-return]
+
+
+def _edges(target: Attribute, terms: list[AnyTerm], scores: list[Floats]) -> list[Edge]:
+    """For each name, how far the predictions would move if its terms gave every row their mean."""
+    total, moves = np.sum(scores, axis=0), {}
+    for term, own in zip(terms[1:], scores[1:], strict=True):
+        moves[term.name] = moves.get(term.name, 0) + own - own.mean(axis=0)
+    p = softmax(total)
+    divergence = {
+        title: (p * np.log((p + 1e-300) / (softmax(total - move) + 1e-300))).sum(axis=1).mean()
+        for title, move in moves.items()
+    }
+    return [Edge(title, target.name, float(strength)) for title, strength in divergence.items()]
