@@ -13,6 +13,7 @@ from prmdb.engines.base import Engine
 from prmdb.engines.duck import Connection, DuckEngine, open_engine
 from prmdb.engines.sql import Value
 from prmdb.errors import PrmdbError
+from prmdb.features.query import Roots
 from prmdb.learn.choose import learn, pose
 from prmdb.model.fitted import Edge, Fitted, Scores, Summary
 from prmdb.schema.attributes import Attribute
@@ -29,6 +30,8 @@ from prmdb.store import tables as stored
 from prmdb.store.places import Store, open_store
 from prmdb.tasks.columns import label_columns
 from prmdb.tasks.evaluate import cross_validate, score_rows
+from prmdb.tasks.explain import explain
+from prmdb.tasks.feature_table import features_sql
 from prmdb.tasks.instant import Instant, bare_pairs
 from prmdb.tasks.predict import chosen_rows, predict
 from prmdb.tasks.what_if import Change, with_changes
@@ -179,6 +182,7 @@ class Model:
         target: str | None = None,
         where: str | None = None,
         interval: float | None = None,
+        collective: bool | None = None,
         stream: bool = False,
     ) -> pa.Table:
         """Probabilities for the rows whose target is NULL, for the stored rows that meet `where`, or for new `rows`.
@@ -193,10 +197,52 @@ class Model:
 
         def parts() -> Iterator[pa.Table]:
             with self._open() as (engine, fitted):
+                if collective is not None:
+                    fitted = replace(fitted, settings=fitted.settings | {"collective": collective})
                 chosen = chosen_rows(engine, fitted, attribute, rows, where)
                 yield from predict(engine, fitted, attribute, chosen, self.settings, interval)
 
         return _gathered(parts(), stream)
+
+    def explain(
+        self,
+        where: str | None = None,
+        *,
+        rows: Any = None,
+        target: str | None = None,
+        label: Value | None = None,
+        top: int | None = None,
+    ) -> pa.Table:
+        """What moved each chosen row's prediction, or the odds of `label`: a line for each term.
+
+        A row's `contribution`s sum to its log-odds. Past the `top` strongest terms, the rest make one line.
+        """
+        with self._open() as (engine, fitted):
+            attribute = fitted.attribute(target)
+            return explain(
+                engine,
+                fitted,
+                attribute,
+                chosen_rows(engine, fitted, attribute, rows, where),
+                self.settings,
+                label,
+                top,
+            )
+
+    def features(self, rows: Any = None, *, target: str | None = None, where: str | None = None) -> pa.Table:
+        """The features that the model chose, for every stored row, those that meet `where`, or new `rows`."""
+        with self._open() as (engine, fitted):
+            attribute = fitted.attribute(target)
+            chosen = chosen_rows(engine, fitted, attribute, rows, where or ("TRUE" if rows is None else None))
+            return engine.fetch(features_sql(fitted, attribute, chosen.roots, "r._row"))
+
+    def features_sql(self, *, target: str | None = None) -> str:
+        """A query for the features of every stored row."""
+        with self._open() as (_, fitted):
+            attribute = fitted.attribute(target)
+            return features_sql(
+                fitted, attribute, Roots(attribute.table, fitted.layout.relation(attribute.table))
+            )
 
     def evaluate(self, rows: Any, *, target: str | None = None) -> Scores:
         """Score the model on newly labelled rows, beside the trivial baseline."""

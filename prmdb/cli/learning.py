@@ -139,9 +139,9 @@ def show(db: Path, where: str | None, table: str | None, **options: Any) -> None
         elif options["format"] in ("dot", "mermaid"):
             click.echo(getattr(graph, options["format"])(model.fitted))
         elif is_for_reading(options):
-            print_rows(edge_table(model.edges), len(model.edges))
+            print_rows(edge_table(model.fitted, for_reading=True), len(model.edges))
         else:
-            emit(model.connection, edge_table(model.edges), options)
+            emit(model.connection, edge_table(model.fitted), options)
 
 
 @click.command()

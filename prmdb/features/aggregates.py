@@ -41,7 +41,9 @@ def _count(feature: Feature, members: Members, where: str | None = None, value: 
     def growth(time: str) -> str:
         return f"exp(greatest(least(({time} - {origin}) * {rate}, 300), -300))"
 
-    return f"{members.total('sum', f'{value} * {growth(members.time)}', where)} / {growth(members.now)}"
+    total = members.total("sum", f"{value} * {growth(members.time)}", where)
+    cancels = feature.aggregate in ("mean", "share") and not feature.strength
+    return total if cancels else f"{total} / {growth(members.now)}"
 
 
 def _smoothed(feature: Feature, total: str, count: str) -> str:

@@ -9,7 +9,9 @@ from prmdb.arrays import Floats
 from prmdb.errors import PrmdbError
 from prmdb.features.batch import Batch
 from prmdb.features.feature import Feature, own
+from prmdb.features.wording import describe
 from prmdb.model.cpd import CPD
+from prmdb.model.hierarchy import Hierarchy
 from prmdb.schema.attributes import Attribute
 from prmdb.schema.classes import Layout
 from prmdb.values import Frozen
@@ -66,6 +68,7 @@ class Fitted(Frozen):
     summary: Summary = Summary()
     settings: dict[str, Any] = {}
     correlations: dict[str, float] = {}  # among each attribute's children: see `prmdb.inference.tempering`
+    hierarchies: tuple[Hierarchy, ...] = ()
 
     @property
     def joint(self) -> bool:
@@ -107,6 +110,14 @@ class Fitted(Frozen):
         """An attribute's scores given its parents alone, [rows, labels]."""
         first, *others = (cpd.scores(batch) for cpd in self.cpds_of(attribute))
         return np.sum([first, *others], axis=0) if others else first
+
+    def reasons(self) -> dict[str, str]:
+        """An analyst's words for the name of each term and each feature."""
+        terms = [term for cpd in self.cpds for term in cpd.terms if term.features]
+        of_features = {
+            feature.name: describe(self.layout, feature) for term in terms for feature in term.features
+        }
+        return of_features | {term.name: term.reason(self.layout) for term in terms}
 
     def reads(self) -> Iterator[tuple[str, str]]:
         """Each (table, column) that the model may touch."""

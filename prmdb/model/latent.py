@@ -8,12 +8,13 @@ from prmdb.arrays import Floats, Ints
 from prmdb.engines.sql import literal
 from prmdb.features.batch import Batch
 from prmdb.features.feature import Feature
+from prmdb.features.wording import describe
 from prmdb.model.members import Members
 from prmdb.model.scoring import ScoreQuery
 from prmdb.model.term import Term
 from prmdb.model.weights import Weights
 from prmdb.schema.attributes import Attribute, Domain, Field
-from prmdb.schema.classes import DAY
+from prmdb.schema.classes import DAY, Layout
 from prmdb.values import replace
 
 _CELLS = 2**17  # weights gathered at once, few enough to stay in the processor's cache
@@ -40,6 +41,9 @@ class MemberTerm(Term, tag="member"):
     @property
     def name(self) -> str:
         return self.members.key.name
+
+    def reason(self, layout: Layout) -> str:
+        return describe(layout, self.members.key)
 
     def scores(self, batch: Batch) -> Floats:
         return self.members.rows(batch)
@@ -92,6 +96,10 @@ class LatentTerm(Term, tag="latent"):
     @property
     def name(self) -> str:
         return f"{self.left.key.name} × {self.right.key.name}"
+
+    def reason(self, layout: Layout) -> str:
+        left, right = (describe(layout, side.key).removesuffix(" itself") for side in (self.left, self.right))
+        return f"how {left} and {right} suit each other"
 
     def scores(self, batch: Batch) -> Floats:
         products = np.empty((batch.size, len(self.scales)))
@@ -160,6 +168,9 @@ class PeriodTerm(Term, tag="period"):
             f"{self.seconds // DAY} days" if self.seconds > DAY else f"{self.seconds // 60} minutes"
         )
         return f"{self.key.name} in the same {length}"
+
+    def reason(self, layout: Layout) -> str:
+        return self.name.replace(self.key.name, describe(layout, self.key).removesuffix(" itself"), 1)
 
     def scores(self, batch: Batch) -> Floats:
         places = self.places.find(batch.keys[self.key]).astype(np.int64)

@@ -9,9 +9,11 @@ from prmdb.arrays import Floats
 from prmdb.engines.sql import literal
 from prmdb.features.batch import Batch
 from prmdb.features.feature import Feature
+from prmdb.features.wording import describe
 from prmdb.model.scoring import ScoreQuery
 from prmdb.model.term import Term
 from prmdb.model.weights import Weights
+from prmdb.schema.classes import Layout
 from prmdb.values import Frozen
 
 
@@ -68,6 +70,29 @@ class LinearTerm(Term, tag="linear"):
         if len(self.scales) == 1 or first.aggregate != "share":
             return ", ".join(feature.name for feature in self.features)
         return first.group_name
+
+    def reason(self, layout: Layout) -> str:
+        first = self.features[0]
+        return (
+            describe(layout, first, every_label=True)
+            if self.name == first.group_name
+            else super().reason(layout)
+        )
+
+    def values(self, batch: Batch) -> list[Any]:
+        """Of several shares, each row's largest."""
+        first = self.features[0]
+        if len(self.scales) == 1 or first.aggregate != "share" or first.attribute is None:
+            return super().values(batch)
+        shares, names = (
+            np.column_stack([batch.numbers[feature] for feature in self.features]),
+            first.attribute.domain.names,
+        )
+        largest = zip(shares.argmax(axis=1).tolist(), shares.max(axis=1).tolist(), strict=True)
+        return [
+            f"{share:.0%} {names[self.features[i].label]}" if share == share else "unknown"
+            for i, share in largest
+        ]
 
     def scores(self, batch: Batch) -> Floats:
         inputs = np.column_stack([scale.inputs(batch.numbers[scale.feature]) for scale in self.scales])

@@ -29,6 +29,7 @@ def score(
     """
     trivial = np.broadcast_to(baseline, probabilities.shape)
     model, reference = (measures(domain, p, codes, truth) for p in (probabilities, trivial))
+    reference |= {"auc": 0.5} if "auc" in model else {}  # Folds' frequencies differ, but rank no row.
     return Scores(len(codes), model, reference, reliability(probabilities, codes))
 
 

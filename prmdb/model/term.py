@@ -5,8 +5,10 @@ from typing import Any, Self
 from prmdb.arrays import Floats
 from prmdb.features.batch import Batch
 from prmdb.features.feature import Feature
+from prmdb.features.wording import describe
 from prmdb.model.scoring import ScoreQuery
 from prmdb.model.weights import Weights
+from prmdb.schema.classes import Layout
 from prmdb.values import Frozen, replace
 
 
@@ -25,6 +27,10 @@ class Term(Frozen, tag_field="kind"):
     @property
     def name(self) -> str:
         return " × ".join(feature.name for feature in self.features) or "baseline"
+
+    def reason(self, layout: Layout) -> str:
+        """The name in an analyst's words."""
+        return ", together with ".join(describe(layout, feature) for feature in self.features)
 
     def scores(self, batch: Batch) -> Floats:
         """The term's contribution to each label's score, [rows, labels]."""

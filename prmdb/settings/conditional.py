@@ -12,6 +12,9 @@ class ConditionalSettings(Settings):
     max_chain: int | None = option(None, "The most slots in a chain. Default: by effort, from 2 to 4.")
     require: tuple[str, ...] = option((), "Keep the feature of this name in the model.")
     forbid: tuple[str, ...] = option((), "Keep the features of this name out. A * stands for any text.")
+    collective: bool = option(
+        False, "Predict the unknown targets together, for when most related rows' are unknown."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

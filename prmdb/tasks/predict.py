@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from prmdb.arrays import Floats, softmax
@@ -14,7 +15,9 @@ from prmdb.features.rows import Rows, condition, select_rows
 from prmdb.model.fitted import Fitted
 from prmdb.progress import log, progress
 from prmdb.schema.attributes import Attribute
+from prmdb.schema.classes import Layout
 from prmdb.settings.common import Settings
+from prmdb.tasks.collective import with_estimates
 from prmdb.tasks.columns import beside, check_interval, fetch_keys, prediction_columns
 from prmdb.tasks.new_rows import new_rows
 
@@ -54,11 +57,20 @@ def probabilities(
         yield rows, joint_probabilities(engine, fitted, attribute, rows, settings)[0]
         return
     features = fitted.features_of(attribute)
-    size = settings.budget // (_BYTES_PER_VALUE * (len(features) + attribute.domain.size))
-    with progress("Predicting", rows.count, "row") as bar:
-        for part in rows.chunks(max(size, 1000)):
-            yield part, softmax(fitted.scores(attribute, fetch_batch(engine, fitted.layout, part, features)))
-            bar.update(part.count)
+    size = max(1000, settings.budget // (_BYTES_PER_VALUE * (len(features) + attribute.domain.size)))
+
+    def parts(layout: Layout, scored: Rows) -> Iterator[Floats]:
+        with progress("Predicting", scored.count, "row") as bar:
+            for part in scored.chunks(size):
+                yield softmax(fitted.scores(attribute, fetch_batch(engine, layout, part, features)))
+                bar.update(part.count)
+
+    seen = fitted.layout, rows
+    if fitted.settings.get("collective") and any(feature.protected for feature in features):
+        seen = with_estimates(
+            engine, fitted.layout, attribute, rows, lambda *some: np.concatenate([*parts(*some)])
+        )
+    yield from zip(rows.chunks(size), parts(*seen), strict=True)
 
 
 def predict(

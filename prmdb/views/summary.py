@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from prmdb.model.fitted import Edge, Fitted, Scores
+from prmdb.model.fitted import Fitted, Scores
 from prmdb.views.terminal import print_rows, print_table, say
 
 KINDS = {"prm": "PRM", "hprm": "Hierarchical PRM", "lfl": "LFL model", "conditional": "Conditional model"}
@@ -15,9 +15,17 @@ def score_table(scores: Scores) -> pa.Table:
     return pa.table({"measure": measures, "model": list(scores.model.values()), "baseline": baseline})
 
 
-def edge_table(edges: list[Edge]) -> pa.Table:
-    types = pa.schema({"parent": pa.string(), "child": pa.string(), "strength": pa.float64()})
-    return pa.table({column: [getattr(edge, column) for edge in edges] for column in types.names}, types)
+def edge_table(fitted: Fitted, *, for_reading: bool = False) -> pa.Table:
+    """The dependencies, strongest first. A reader is spared the child, where there is only one."""
+    edges, reasons = sorted(fitted.edges, key=lambda edge: -edge.strength), fitted.reasons()
+    columns = {
+        "parent": pa.array([edge.parent for edge in edges], pa.string()),
+        "child": pa.array([edge.child for edge in edges], pa.string()),
+        "strength": pa.array([edge.strength for edge in edges], pa.float64()),
+        "reason": pa.array([reasons.get(edge.parent, edge.parent) for edge in edges], pa.string()),
+    }
+    spared = ["reason" if fitted.joint else "child"] if for_reading else []
+    return pa.table(columns).drop_columns(spared)
 
 
 def print_scores(scores: Scores, *, curve: bool = False) -> None:
@@ -38,14 +46,10 @@ def print_summary(fitted: Fitted) -> None:
     if summary.held_out:
         say()
         print_scores(summary.held_out)
-    if edges := sorted(fitted.edges, key=lambda edge: -edge.strength)[:_STRONGEST]:
+    if edges := edge_table(fitted, for_reading=True):
         say()
-        say(f"Strongest of {len(fitted.edges):,} dependencies, by the log loss that each saves", "bold")
-        print_rows(
-            edge_table(edges).select(
-                ["parent", "child", "strength"] if fitted.joint else ["parent", "strength"]
-            )
-        )
+        say(f"The strongest of {len(edges):,} dependencies, in nats a row", "bold")
+        print_rows((edges if fitted.joint else edges.select(["reason", "strength"])).slice(0, _STRONGEST))
     if summary.left_out:
         say()
         say("Left out", "bold")

@@ -48,9 +48,10 @@ def weigh(sample: Sample, parts: list[Part]) -> Floats:
 
 def _certainty(sample: Sample, held_out: Floats) -> float:
     """The gain over the labels' frequencies, in standard errors. It is taken at half strength where that is surer."""
-    before = sample.losses(sample.baseline)
-    gains = [before - sample.losses(sample.baseline + s * (held_out - sample.baseline)) for s in (1.0, 0.6)]
-    return max(float(gain.mean() / (gain.std() + 1e-12) * np.sqrt(len(gain))) for gain in gains)
+    return max(
+        sample.certainty(sample.baseline, sample.baseline + s * (held_out - sample.baseline))
+        for s in (1, 0.6)
+    )
 
 
 def _fitted(sample: Sample, parts: list[Part], least: Floats) -> Floats:

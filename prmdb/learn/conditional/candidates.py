@@ -1,34 +1,31 @@
 """The features worth trying for a target: short chains first, until the budgets are spent."""
 
 import fnmatch
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from prmdb.errors import match
-from prmdb.features.chains import Sizes, extensions, is_earlier, is_visible
-from prmdb.features.feature import Aggregate, Decay, Feature, Filter, own
+from prmdb.features.chains import Sizes, extensions
+from prmdb.features.feature import Feature
 from prmdb.features.joins import FOLDS
-from prmdb.features.reduction import guarded_hops
+from prmdb.features.reduction import first_inverse, guarded_hops
 from prmdb.learn.columns import Profiles
 from prmdb.learn.conditional.efforts import Effort
+from prmdb.learn.conditional.offers import Offers
 from prmdb.learn.conditional.sample import Sample
-from prmdb.schema.attributes import Attribute, Domain, Field
 from prmdb.schema.classes import Chain
-from prmdb.schema.types import family
 from prmdb.settings.common import Deadline
 from prmdb.settings.conditional import ConditionalSettings
-from prmdb.values import replace
 
-_MOST_SHARES = 12  # labels; beyond it, a bag
-_MOST_TARGET_SHARES = 40
-_MOST_FILTERED = 24  # features of one chain
-_MOST_CHAINS = 400  # of one length
-_WINDOW_COST = 4  # A total over earlier rows costs this many plain ones.
-_HALF_LIVES = (1 / 100, 1 / 12)  # as shares of the time that the training rows span
 SCREENED_ROWS = 8000
+_MOST_CHAINS = 400  # of one length
+_SMALL_DATABASE = 200_000  # rows
+_BYTES_PER_BAG_ENTRY = 150
+
+# Rough seconds of SQL. They make the budget readable, and being constants, they keep the search repeatable.
+_PER_HOP_ROW, _PER_TOTAL_ROW, _PER_WINDOW_ROW, _PER_FEATURE = 4e-8, 4e-9, 2e-7, 3e-4
 
 
 @dataclass
@@ -38,235 +35,99 @@ class Plan:
     dense: list[Feature] = field(default_factory=list)
     groups: list[list[Feature]] = field(default_factory=list)
     required: set[Feature] = field(default_factory=set)
-    skipped: int = 0  # chains
 
 
 def plan_features(
     profiles: Profiles, sample: Sample, effort: Effort, settings: ConditionalSettings, deadline: Deadline
 ) -> Plan:
-    layout, table, n = profiles.layout, sample.target.table, sample.rows.count
-    sizes, offers, plan = Sizes(profiles.engine, layout), _Offers(profiles, sample, effort), Plan()
-    longest = effort.chain if settings.max_chain is None else settings.max_chain
-    work, most = effort.work, int(np.clip(n, effort.features, 25 * effort.features))
-    offered: dict[str, Feature] = {}
-    keys: list[Feature] = []
-    bags = _Budget(effort.bags, effort.work / 30)
-
-    def wanted(features: Iterator[Feature], affordable: bool) -> list[Feature]:
-        found = []
-        for feature in features if affordable or settings.require or settings.forbid else ():
-            offered[feature.name] = feature
-            if _is_named(feature, settings.require):
-                plan.required.add(feature)
-            if feature in plan.required or (affordable and not _is_named(feature, settings.forbid)):
-                found.append(feature)
-        return found
-
+    planner = _Planner(profiles, sample, effort, settings)
+    layout, table = profiles.layout, sample.target.table
     chains: list[Chain] = [()]
-    for length in range(longest + 1):
+    for length in range(1 + (effort.chain if settings.max_chain is None else settings.max_chain)):
         if length:
             chains = [longer for chain in chains for longer in extensions(layout, table, chain)]
-            chains = sorted(chains, key=lambda chain: sizes.cost(table, chain))[:_MOST_CHAINS]
-        level_is_full = len(plan.dense) > most / 2 and length > 2
+            chains = sorted(chains, key=lambda chain: planner.sizes.cost(table, chain))[:_MOST_CHAINS]
+        planner.consider(chains, hurried=deadline.passed)
+    return planner.finish()
+
+
+class _Planner:
+    def __init__(
+        self, profiles: Profiles, sample: Sample, effort: Effort, settings: ConditionalSettings
+    ) -> None:
+        self.layout, self.sample, self.effort, self.settings = profiles.layout, sample, effort, settings
+        self.sizes, self.offers = Sizes(profiles.engine, profiles.layout), Offers(profiles, sample, effort)
+        self.plan, self.table = Plan(), sample.target.table
+        self.work = effort.work * (1 + sum(map(self.sizes.rows, self.layout.tables)) / _SMALL_DATABASE)
+        self.most = int(np.clip(sample.rows.count, effort.features, 25 * effort.features))
+        self.keys: list[Feature] = []
+        self.offered: list[Feature] = []
+
+    def consider(self, chains: list[Chain], hurried: bool) -> None:
+        """Take what can be afforded from chains of one length. Chains of one slot always can be."""
+        length, plan = len(chains[0]) if chains else 0, self.plan
+        if hurried and length > 1:
+            self.work = 0
+        room = self.most if length <= 2 or len(plan.dense) < self.most / 2 else 0
         for chain in chains:
-            cost = sizes.cost(table, chain) * (_WINDOW_COST if guarded_hops(layout, table, chain) else 1)
-            near = length < 2 or (cost < effort.work / 20 and not deadline.passed)
-            peers = sizes.cost(table, chain, FOLDS) * len(sample.splits) if offers.reaches_peers(chain) else 0
-            found = wanted(
-                offers.of_target(chain),
-                near and (length < 3 or (peers < work / 20 and len(plan.dense) < 2 * most)),
-            )
-            roomy = near and (length < 2 or (work > 0 and len(plan.dense) < most and not level_is_full))
-            found += wanted(offers.of_attributes(chain), roomy)
-            work -= (cost / 4 + min(n, SCREENED_ROWS)) * len(found) + peers * bool(found)
-            plan.dense += found
-            plan.skipped += not roomy
-            keys += wanted(offers.keys(chain, sizes), length <= 2)
-            is_many = any(slot.many for slot in chain)
-            if group := wanted(
-                offers.bags(chain), is_many and near and bags.affords(n * _typical_reach(sizes, chain))
-            ):
+            plan.dense += self._take(chain, self.offers.of_target(chain), len(plan.dense) < 2 * self.most)
+        for chain in chains:
+            plan.dense += self._take(chain, self.offers.of_attributes(chain), len(plan.dense) < room)
+            self.keys += self._wanted(self.offers.keys(chain, self.sizes), length <= 2)
+            if group := self._wanted(self.offers.bags(chain), self._affords_bag(chain)):
                 plan.groups.append(group)
-                bags.count -= 1
-    for pattern in [*settings.require, *settings.forbid]:
-        if not any(_is_named(feature, (pattern,)) for feature in offered.values()):
-            match(pattern, offered, "feature")
-    plan.groups += [keys] if keys else []
-    return plan
 
+    def finish(self) -> Plan:
+        for pattern in [*self.settings.require, *self.settings.forbid]:
+            if not any(_is_named(feature, (pattern,)) for feature in self.offered):
+                match(pattern, [feature.name for feature in self.offered], "feature")
+        self.plan.groups += [self.keys] if self.keys else []
+        return self.plan
 
-@dataclass
-class _Budget:
-    count: int
-    entries: float
+    def _take(self, chain: Chain, offers: Iterator[Feature], room: bool) -> list[Feature]:
+        if len(chain) < 2:
+            return self._wanted(offers, True)
+        features = self._wanted(offers, room and self.work > 0)
+        cost = self._seconds(chain, features)
+        if cost > self.work / (1 if len(chain) == 2 else 4):
+            return [feature for feature in features if feature in self.plan.required]
+        self.work -= cost
+        return features
 
-    def affords(self, entries: float) -> bool:
-        return self.count > 0 and entries <= max(self.entries, 2e6)
+    def _wanted(self, offers: Iterator[Feature], affordable: bool) -> list[Feature]:
+        settings = self.settings
+        if not (settings.require or settings.forbid):
+            return list(offers) if affordable else []
+        features = list(offers)
+        self.offered += features
+        self.plan.required |= {feature for feature in features if _is_named(feature, settings.require)}
+        return [
+            f
+            for f in features
+            if f in self.plan.required or (affordable and not _is_named(f, settings.forbid))
+        ]
 
+    def _seconds(self, chain: Chain, features: list[Feature]) -> float:
+        protected = any(feature.protected for feature in features)
+        rows = self.sizes.cost(self.table, chain, FOLDS if protected else 1)
+        each = _PER_FEATURE + _PER_TOTAL_ROW * (rows + min(self.sample.rows.count, SCREENED_ROWS))
+        if guarded_hops(self.layout, self.table, chain):
+            each += 2 * _PER_FEATURE + _PER_WINDOW_ROW * self.sizes.rows(chain[first_inverse(chain)].target)
+        once = (_PER_HOP_ROW * rows + 10 * _PER_FEATURE) * bool(features) + each * len(features)
+        return once * (len(self.sample.splits) if protected else 1)
 
-def _typical_reach(sizes: Sizes, chain: Chain) -> float:
-    """Paths from one row. A first slot that is inverse meets hubs no more often than other rows."""
-    if not chain[0].inverse:
-        return sizes.reach(chain)
-    return sizes.rows(chain[0].target) / max(sizes.rows(chain[0].source), 1) * sizes.reach(chain[1:])
+    def _affords_bag(self, chain: Chain) -> bool:
+        if len(self.plan.groups) >= self.effort.bags or not any(slot.many for slot in chain):
+            return False
+        sizes, first = self.sizes, chain[0]
+        # A first slot that is inverse meets hubs no more often than it meets other rows.
+        rows = sizes.rows(first.target) / max(sizes.rows(first.source), 1) if first.inverse else 1
+        entries = self.sample.rows.count * rows * sizes.reach(chain[1:])
+        most = self.settings.budget / _BYTES_PER_BAG_ENTRY
+        return entries <= (most if len(chain) == 1 else min(most, self.work / _PER_WINDOW_ROW / 20))
 
 
 def _is_named(feature: Feature, patterns: tuple[str, ...]) -> bool:
-    """A feature goes by its name, by the name of the shares that it is one of, and by its column's."""
-    if not patterns:
-        return False
-    titles = [feature.name, feature.group_name]
-    return any(
-        fnmatch.fnmatchcase(t.casefold(), p.casefold().replace("[", "[[]")) for p in patterns for t in titles
-    )
-
-
-class _Offers:
-    """What each chain could give."""
-
-    def __init__(self, profiles: Profiles, sample: Sample, effort: Effort) -> None:
-        self.profiles, self.layout, self.effort = profiles, profiles.layout, effort
-        self.target, self.table = sample.target, sample.target.table
-        self.shares, self.mean = np.exp(sample.prior(sample.weights)).tolist(), float(sample.numbers.mean())
-        self.decays: list[Decay] = []
-        if sample.times is not None:
-            span, latest = float(np.ptp(sample.times)), float(sample.times.max())
-            self.decays = [Decay(span * share, latest) for share in _HALF_LIVES[: 1 + effort.thorough]]
-
-    def reaches_peers(self, chain: Chain) -> bool:
-        return bool(chain) and chain[-1].target == self.table
-
-    def of_target(self, chain: Chain) -> Iterator[Feature]:
-        """How many rows a chain reaches, and the target among them. Few features, and often the best."""
-        earlier = is_earlier(self.layout, self.table, chain)
-        decays = [None, *(self.decays if earlier else ())]
-        if chain and chain[-1].inverse:
-            yield from (Feature(self.table, chain, aggregate="count", decay=decay) for decay in decays)
-        if earlier:
-            yield Feature(self.table, chain, aggregate="since")
-        if not self.reaches_peers(chain):
-            return
-        domain, peers = self.target.domain, Feature(self.table, chain, self.target, protected=True)
-        if peers.forward:
-            yield (
-                replace(peers, aggregate="value")
-                if domain.ordered or domain.size > _MOST_TARGET_SHARES
-                else peers
-            )
-            return
-        for decay in decays if earlier or not self.layout[self.table].time else ():
-            smoothed = replace(peers, strength=2.0, decay=decay)
-            if domain.ordered and domain.size > 2:
-                yield replace(smoothed, aggregate="mean", prior=self.mean)
-            if (
-                not domain.ordered
-                or domain.size == 2
-                or (domain.size <= _MOST_SHARES and not decay and not domain.cuts)
-            ):
-                common = sorted(np.argsort(self.shares, kind="stable")[-_MOST_TARGET_SHARES:].tolist())
-                for label in common[domain.size == 2 :]:
-                    yield replace(smoothed, aggregate="share", label=label, prior=self.shares[label])
-
-    def of_attributes(self, chain: Chain) -> Iterator[Feature]:
-        attributes = self._attributes(chain)
-        if not any(slot.many for slot in chain):
-            for attribute in attributes:
-                is_number = attribute.domain.ordered and not self._is_cyclic(attribute)
-                yield Feature(self.table, chain, attribute, "value" if is_number else "label")
-            yield from self._ages(chain)
-            return
-        decays = self.decays[: 1 + (len(chain) <= 2)] if is_earlier(self.layout, self.table, chain) else []
-        numbers = [a for a in attributes if a.domain.ordered and not self._is_cyclic(a)]
-        nominals = [a for a in attributes if not a.domain.ordered and a.domain.size <= _MOST_SHARES]
-        for attribute in numbers:
-            extremes: list[Aggregate] = ["min", "max", "sum"] if attribute.domain.size > 2 else []
-            yield from (Feature(self.table, chain, attribute, aggregate) for aggregate in ["mean", *extremes])
-            if attribute.field.whole:
-                yield from (Feature(self.table, chain, attribute, "mean", decay=decay) for decay in decays)
-        labels = [(a, label) for a in nominals for label in range(a.domain.size == 2, a.domain.size)]
-        for attribute, label in labels:
-            yield from (
-                Feature(self.table, chain, attribute, "share", label, decay=d) for d in [None, *decays[:1]]
-            )
-        if self.effort.thorough and len(chain) <= 2 and chain[-1].inverse:
-            filters = [Filter(own(attribute), (label,)) for attribute, label in labels]
-            amounts = [a for a in numbers if a.domain.cuts and a.field.whole]
-            filtered = [Feature(self.table, chain, None, "count", filter=f) for f in filters]
-            filtered += [Feature(self.table, chain, a, "sum", filter=f) for a in amounts for f in filters]
-            yield from filtered[:_MOST_FILTERED]
-
-    def keys(self, chain: Chain, sizes: Sizes) -> Iterator[Feature]:
-        """The row that a forward chain reaches, where many rows reach the same one."""
-        if chain and not any(slot.inverse for slot in chain) and not self._is_outcome(chain):
-            if math.prod(sizes.fan_out(slot.reference) for slot in chain) >= 3:
-                yield Feature(self.table, chain, aggregate="key")
-
-    def bags(self, chain: Chain) -> Iterator[Feature]:
-        """The references and the many-valued labels of the rows that a many-valued chain reaches."""
-        if not any(slot.many for slot in chain):
-            return
-        attributes = self._attributes(chain)
-        for attribute in attributes:
-            if not attribute.domain.ordered and attribute.domain.size > _MOST_SHARES:
-                yield Feature(self.table, chain, attribute, "bag")
-        cls = self.layout[chain[-1].target]
-        for slot in self.layout.slots(cls.name) if chain[-1].inverse else ():
-            column, kind = slot.columns[0], family(cls.columns[slot.columns[0]])
-            if slot.inverse or slot == chain[-1].reverse or len(slot.columns) > 1 or column in cls.outcomes:
-                continue
-            item = Attribute(
-                cls.name, Field(column, "integer" if kind == "integer" else "text"), Domain(("",))
-            )
-            yield Feature(self.table, chain, item, "bag")
-            graded = [a for a in attributes if a.domain.ordered and a.field.whole and a.domain.size > 2]
-            if self.effort.thorough and len(graded) == 1:  # such as the movies that a person liked
-                upper = Filter(
-                    own(graded[0]), tuple(range((graded[0].domain.size + 1) // 2, graded[0].domain.size))
-                )
-                yield Feature(self.table, chain, item, "bag", filter=upper)
-
-    def _attributes(self, chain: Chain) -> list[Attribute]:
-        end = self.layout[chain[-1].target if chain else self.table]
-        if self._is_outcome(chain):
-            return []
-        found = [
-            a
-            for a in self.profiles.attributes(end.name)
-            if a != self.target and is_visible(self.layout, self.table, chain, a)
-        ]
-        is_dated = (
-            self.layout[self.table].time is not None
-        )  # Then a date itself only says how late it is; ages say more.
-        return [
-            a
-            for a in found
-            if not (is_dated and end.time and a.column == end.time.column and not self._is_cyclic(a))
-        ]
-
-    def _ages(self, chain: Chain) -> Iterator[Feature]:
-        time, end = self.layout[self.table].time, self.layout[chain[-1].target if chain else self.table]
-        if (
-            time
-            and time.unit != "year"
-            and not any(slot.inverse for slot in chain)
-            and not self._is_outcome(chain)
-        ):
-            for a in self.profiles.attributes(end.name):
-                if (
-                    a.field.reading == "year"
-                    and a.column not in end.outcomes
-                    and (chain, a.column) != (time.chain, time.column)
-                ):
-                    yield Feature(self.table, chain, replace(a, field=Field(a.column, "days")), "age")
-
-    def _is_outcome(self, chain: Chain) -> bool:
-        """Whether the chain leaves by a reference that is filled in only afterwards."""
-        return (
-            bool(chain)
-            and not chain[0].inverse
-            and bool(set(chain[0].columns) & set(self.layout[self.table].outcomes))
-        )
-
-    @staticmethod
-    def _is_cyclic(attribute: Attribute) -> bool:
-        return attribute.field.reading in ("month", "weekday", "hour")
+    """A feature goes by its own name, and by that of the shares which it is one of."""
+    titles = [feature.name.casefold(), feature.group_name.casefold()] if patterns else []
+    return any(fnmatch.fnmatchcase(t, p.casefold().replace("[", "[[]")) for p in patterns for t in titles)

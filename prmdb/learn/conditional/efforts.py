@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Effort:
     chain: int  # slots
     features: int  # offered to a small table; a larger one is offered more
-    work: float  # cells that all the chains' SQL may handle
+    work: float  # estimated seconds of SQL for chains beyond one slot, on a small database
     rows: int  # learned from; beyond it, a sample
     cells: int  # rows times features held at once
     folds: int  # of a small table
@@ -20,7 +20,7 @@ class Effort:
 
 
 EFFORTS = {
-    "fast": Effort(2, 120, 2e7, 50_000, 4_000_000, 3, 2_000, 50, 3, 0.3, 200, False),
-    "balanced": Effort(4, 400, 3e8, 250_000, 24_000_000, 5, 10_000, 120, 6, 0.15, 800, True),
-    "best": Effort(4, 800, 3e9, 2_000_000, 150_000_000, 10, 50_000, 300, 12, 0.08, 3000, True),
+    "fast": Effort(2, 120, 0.1, 50_000, 4_000_000, 3, 2_000, 50, 3, 0.3, 200, False),
+    "balanced": Effort(4, 400, 2.5, 250_000, 24_000_000, 5, 10_000, 120, 6, 0.15, 800, True),
+    "best": Effort(4, 800, 30, 2_000_000, 150_000_000, 10, 50_000, 300, 12, 0.08, 3000, True),
 }

@@ -65,7 +65,7 @@ class _Learner:
             if required or not self.deadline.passed:
                 batch = fetch_batch(self.engine, self.layout, self.sample.rows, group)
                 parts += bag_parts(self.sample, batch, group, required, self.effort.thorough, self.deadline)
-        parts += latent_parts(self.engine, self.layout, self.sample, self.settings, self.deadline)
+        parts += latent_parts(self.engine, self.layout, self.sample, parts, self.settings, self.deadline)
         sample, weights = self.sample, weigh(self.sample, parts)
         held_out = blended(sample, parts, weights)
         terms, edges = self._terms(parts, weights, inputs, plan)
@@ -90,19 +90,18 @@ class _Learner:
 
     def _inputs(self, plan: Plan) -> list[Input]:
         """Where all the features of all the rows would not fit, the first rows choose among them."""
-        sample, features = self.sample, plan.dense
+        sample, features, seed = self.sample, plan.dense, self.settings.seed
         cells = min(self.effort.cells, self.settings.budget // _BYTES_PER_CELL)
-        most = int(np.clip(cells // sample.rows.count, 30, 2 * self.effort.features))
-        if len(features) > most and sample.rows.count > 1000 and self.target.domain.size <= MOST_LABELS:
-            first = sample.rows.part(0, min(SCREENED_ROWS, max(1000, 3 * cells // len(features))))
-            if tried := fetch_inputs(self.engine, sample, first, features, (), self.searching):
-                kept = {
-                    source.feature
-                    for source in screen(
-                        sample, tried, most // 2 if len(tried) > 4 * most else most, self.settings.seed
-                    )
-                }
-                features = [feature for feature in features if feature in kept or feature in plan.required]
+        most = int(np.clip(cells // sample.rows.count, 30, self.effort.features))
+        if len(features) <= most or sample.rows.count < 1000 or self.target.domain.size > MOST_LABELS:
+            return fetch_inputs(self.engine, sample, sample.rows, features, plan.required, self.deadline)
+        size = min(SCREENED_ROWS, max(1000, 3 * cells // len(features)))
+        rows = sample.rows if len(features) * sample.rows.count <= cells else sample.rows.part(0, size)
+        tried = fetch_inputs(self.engine, sample, rows, features, plan.required, self.searching)
+        kept = plan.required | screen(sample, tried, size, most // 2, seed)
+        if rows is sample.rows:
+            return [source for source in tried if source.feature in kept]
+        features = [feature for feature in features if feature in kept]
         return fetch_inputs(self.engine, sample, sample.rows, features, plan.required, self.deadline)
 
     def _dense_parts(self, inputs: list[Input], plan: Plan) -> list[Part]:
@@ -110,24 +109,25 @@ class _Learner:
         fits = LinearFits(self.sample, inputs, plan.required, self.effort.linear, self.deadline)
         plain = fits.plain()
 
-        def gains(sample: Sample, offered: list[Input], margin: float) -> bool:
+        def gains(sample: Sample, offered: list[Input], errors: float) -> bool:
             nonlocal inputs, fits, plain
             other = LinearFits(sample, offered, plan.required, self.effort.linear, self.deadline)
-            if is_better := (tried := other.plain()).loss < plain.loss * (1 - margin):
+            tried = other.plain()
+            if is_better := sample.certainty(plain.held_out, tried.held_out) > errors:
                 self.sample, inputs, fits, plain = sample, offered, other, tried
             return is_better
 
         domain, times = self.target.domain, self.sample.times
         if domain.ordered and not domain.cuts and domain.size > len(self.sample.basis) + 1:
             gains(
-                dataclasses.replace(self.sample, ordered=False), inputs, 0.01
+                dataclasses.replace(self.sample, ordered=False), inputs, 2
             )  # The numbers may be mere names.
         if times is not None:
             steady = [s for s in inputs if not s.feature.protected or s.feature in plan.required]
             if 0 < len(steady) < len(inputs):  # Peers' targets go stale once labels stop arriving.
                 gains(self.sample, steady, 0)
             if self.effort.thorough and gains(
-                dataclasses.replace(self.sample, weights=_fading(times)), inputs, 0.01
+                dataclasses.replace(self.sample, weights=_fading(times)), inputs, 2
             ):
                 self.notes.append(
                     "Recent rows predict later ones better than old rows do, so they weigh more."

@@ -73,6 +73,11 @@ class Sample:
     def losses(self, held_out: Floats) -> Floats:
         return log_losses(softmax(held_out), self.codes[self.tested])
 
+    def certainty(self, before: Floats, after: Floats) -> float:
+        """How much better some held-out scores are than others, in standard errors."""
+        gain = self.losses(before) - self.losses(after)
+        return float(gain.mean() / (gain.std() + 1e-12) * np.sqrt(len(gain)))
+
     def each(
         self, work: Callable[[int], Result], wanted: Callable[[Split], object] = bool
     ) -> dict[int, Result]:

@@ -1,10 +1,12 @@
 """Table terms of one feature or a pair, grown by boosting and stopped on the held-out rows."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from prmdb.arrays import Array, Floats
+from prmdb.features.feature import Feature
 from prmdb.kernels.boosting import boost
 from prmdb.learn.conditional.efforts import Effort
 from prmdb.learn.conditional.inputs import Input
@@ -137,12 +139,16 @@ def table_part(
     )
 
 
-def screen(sample: Sample, inputs: list[Input], most: int, seed: int) -> list[Input]:
-    """The features that a short run uses, then those that gain most at its start and on its residuals."""
-    booster = Booster(sample, 0, inputs, 0.4, seed)
+def screen(sample: Sample, inputs: list[Input], rows: int, most: int, seed: int) -> set[Feature]:
+    """The features that a short run on the first rows uses, then those that gain most at any stage of it."""
+    if len(inputs) <= most:
+        return {source.feature for source in inputs}
+    booster = Booster(
+        sample, 0, [replace(source, digits=[source.digits[0][:rows]]) for source in inputs], 0.4, seed
+    )
     ranks = []
     for _ in range(5):
         booster.grow()
         ranks.append(np.argsort(np.argsort(-booster.gains, kind="stable")))
     worth = np.where(booster.paired.diagonal(), -1, np.min(ranks, axis=0))
-    return [inputs[position] for position in sorted(np.argsort(worth, kind="stable")[:most])]
+    return {inputs[position].feature for position in np.argsort(worth, kind="stable")[:most]}
