@@ -31,6 +31,8 @@ from prmdb.values import replace
 ROUNDS = {"fast": 0, "balanced": 3, "best": 8}
 # Nats a cell that rows with an unknown parent must stand to add before EM is worth its time.
 LEAST_PROMISE = {"fast": np.inf, "balanced": 0.002, "best": 1e-9}
+# Rows of the classes with a parent in another class. Sampling visits each of them in every sweep.
+MOST_LINKED_ROWS = {"fast": 0, "balanced": 30_000, "best": 300_000}
 MOST_DRAWS = 6
 DRAWN_CELLS = 200_000  # in one round, beyond which one draw is as good as several
 HELD_SHARE = 0.08
@@ -69,6 +71,12 @@ def maximise(
 ) -> list[Choice] | None:
     """Families with expected counts, if they predict held-out cells better than `choices` do."""
     if promise(choices) < LEAST_PROMISE[settings.effort] or deadline.passed:
+        return None
+    linked = {c.child.table for c in choices if any(axis.feature.chain for axis in c.parents)}
+    if (
+        sum(engine.count(fitted.layout.relation(table)) for table in linked)
+        > MOST_LINKED_ROWS[settings.effort]
+    ):
         return None
     with engine.scope():
         cells = Cells(engine, fitted)

@@ -23,12 +23,18 @@ from prmdb.values import replace
 MAX_ATTRIBUTES = 2000
 
 
-def fit_joint(engine: Engine, layout: Layout, target: Attribute | None, settings: PRMSettings) -> Fitted:
+def fit_joint(
+    engine: Engine,
+    layout: Layout,
+    target: Attribute | None,
+    settings: PRMSettings,
+    profiles: Profiles | None = None,
+) -> Fitted:
     deadline = Deadline(settings.time_limit)
     check_keys(engine, layout)
     notes = dangling(engine, layout)
     layout = learning_rows(engine, layout, target, settings)
-    profiles = Profiles(engine, layout, target)
+    profiles = profiles or Profiles(engine, layout, target)
     attributes = sum(len(profiles.attributes(table)) for table in layout.tables)
     if attributes > MAX_ATTRIBUTES:
         raise PrmdbError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from graphlib import CycleError, TopologicalSorter
-from typing import Literal
+from typing import Literal, TypeVar
 
 from prmdb.features.chains import is_earlier
 from prmdb.features.feature import Feature
@@ -10,6 +10,7 @@ from prmdb.schema.classes import Layout
 
 Colour = Literal["yellow", "green", "red"]
 Dependency = tuple[Hashable, Hashable, Colour]  # parent, child
+Node = TypeVar("Node", bound=Hashable)
 
 
 def colour(layout: Layout, feature: Feature) -> Colour:
@@ -35,11 +36,12 @@ def is_legal(dependencies: Iterable[Dependency]) -> bool:
     if all(shade != "green" or parent == child for parent, child, shade in dependencies):
         return True
     return not any(
-        shade == "red" and parent in _reached(children, child) for parent, child, shade in dependencies
+        shade == "red" and parent in reached(children, child) for parent, child, shade in dependencies
     )
 
 
-def _reached(children: dict[Hashable, set[Hashable]], start: Hashable) -> set[Hashable]:
+def reached(children: dict[Node, set[Node]], start: Node) -> set[Node]:
+    """A node and its descendants."""
     found, waiting = {start}, [start]
     while waiting:
         new = children.get(waiting.pop(), set()) - found
