@@ -20,6 +20,11 @@ class Experiment:
 _MOVIELENS = "from https://grouplens.org/datasets/movielens/"
 
 EXPERIMENTS = {
+    "newton-greiner": Experiment(
+        "newton_greiner",
+        "Compare PRMs and hierarchical PRMs with four collaborative filters.",
+        f"EachMovie, which is no longer distributed, or MovieLens, {_MOVIELENS}",
+    ),
     "usps": Experiment(
         "usps",
         "Complete the hidden lower half of handwritten digits.",

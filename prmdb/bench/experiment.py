@@ -30,10 +30,13 @@ class Request:
     effort: Effort | None = None
     draws: int | None = None
     picture: Path | None = None
+    methods: tuple[str, ...] = ()
+    given: int = 2
 
     def __post_init__(self) -> None:
         Settings(**self.options())
         check_range("draws", self.draws, 1, 1000)
+        check_range("given", self.given, 1, 1000)
 
     def options(self, effort: Effort = "balanced") -> dict[str, Any]:
         """Settings for a fit."""

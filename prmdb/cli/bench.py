@@ -20,8 +20,16 @@ _LISTING = "\b\n" + "\n".join(f"{name:16}{experiment.about}" for name, experimen
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="The data set's folder. Default: generated data of the same shape.",
 )
-@click.option("--draws", type=int, help="How many random splits to average, where there are several.")
+@click.option(
+    "--draws", type=int, help="How many random splits or folds to average, where there are several."
+)
 @click.option("--picture", type=FILE, help="Where usps saves its PNG. Default: usps.png.")
+@click.option(
+    "--method", "methods", multiple=True, help="Run only this method of newton-greiner. Repeatable."
+)
+@click.option(
+    "--given", type=int, help="The known votes of a person in newton-greiner's Table 1. Default: 2."
+)
 @options_of(Settings, only=("effort", "seed", "threads"))
 @click.option(
     "--format", "style", type=click.Choice(["table", "csv", "json"]), default="table", help="What to print."

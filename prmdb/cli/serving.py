@@ -1,5 +1,6 @@
 """The commands that take a model out of Python: as SQL, as a view, or as a page."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ def sql(db: Path, dialect: str, target: str | None, view: str | None, **options:
     with open_model(db, options) as model:
         text = model.sql(dialect, target=target, view=view)
     # Escapes in a label are data, so they are shown safely on a terminal and left alone in a pipe.
-    is_terminal = click.get_text_stream("stdout").isatty()
+    is_terminal = sys.stdout.isatty()
     click.echo((printable(text, keep="\n") if is_terminal else text).encode())
 
 

@@ -9,7 +9,7 @@ from prmdb.inference.components import Components
 from prmdb.inference.ground import Ground
 from prmdb.kernels.factors import LINEAR, SHARES
 from prmdb.kernels.gibbs import Blankets, Pools, Scratch, find_violations, refresh_pools, sweep
-from prmdb.kernels.lists import gather
+from prmdb.kernels.lists import gather, offsets
 
 # Children that read label shares are pooled where one sweep would otherwise evaluate more of them than this.
 POOL_ABOVE = 500_000
@@ -82,6 +82,22 @@ def _pools(ground: Ground, factors: Ints, apart: Mask) -> Pools:
     )
 
 
+def _scratch(ground: Ground, pools: Pools) -> Scratch:
+    labels, factors = ground.graph.cpds[:, 0].max(), len(ground.graph.factors)
+    count, width = pools.expected.shape
+    links = offsets(np.diff(pools.links.starts)[pools.groups.items] // 2)
+    most = min(count, np.diff(links[pools.groups.starts]).max())
+    return Scratch(
+        logits=np.zeros(labels),
+        scores=np.zeros(labels),
+        affected=np.empty(factors, np.int32),
+        marked=np.zeros(factors, bool),
+        listed=np.zeros(most, np.int32),
+        slot_of=np.zeros(count, np.int32),
+        shifts=np.zeros((most, labels * width)),
+    )
+
+
 class Chain:
     """One chain's state, and the `sums` of its conditionals, laid out like marginals."""
 
@@ -90,10 +106,7 @@ class Chain:
         self._wiring, self._graph = wiring, ground.graph
         self.state, self.sums = ground.state(labels), np.zeros(ground.starts[-1])
         self._pools = pools._replace(expected=pools.expected.copy(), observed=pools.observed.copy())
-        most, factors = ground.graph.cpds[:, 0].max(), len(ground.graph.factors)
-        self._scratch = Scratch(
-            np.zeros(most), np.zeros(most), np.empty(factors, np.int32), np.zeros(factors, bool)
-        )
+        self._scratch = _scratch(ground, pools)
         self._stream = int(np.random.default_rng([seed, number]).integers(2**62))
 
     def run(self, order: Ints, sweeps: int = 1, *, forward: bool = False) -> None:

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from prmdb.arrays import Floats, Ints, Mask
 from prmdb.kernels.factors import (
     SHARES,
@@ -21,6 +23,7 @@ from prmdb.kernels.lists import Lists
 
 # Stands for log 0, so that a chain which starts in an impossible state can find its way out.
 PENALTY = -1000.0
+SMALL_SHIFT = 0.25
 
 
 class Blankets(NamedTuple):
@@ -50,6 +53,9 @@ class Scratch(NamedTuple):
     scores: Floats  # [most labels]
     affected: Ints  # [factors]
     marked: Mask  # [factors], all false between calls
+    listed: Ints  # [most pools of one variable]
+    slot_of: Ints  # [pools]: where each is listed, if it is
+    shifts: Floats  # [most pools of one variable, its labels × theirs]
 
 
 @kernel(inner=True)
@@ -96,30 +102,66 @@ def _add_children(graph: Graph, state: State, blankets: Blankets, scratch: Scrat
 
 
 @kernel(inner=True)
-def _shift_pools(
-    graph: Graph, state: State, pools: Pools, variable: int, old: int, new: int, commit: bool
-) -> float:
-    """The change in the pools' log likelihood were a variable to go from `old` to `new`."""
-    gain = 0.0
+def _gather_pools(graph: Graph, state: State, pools: Pools, scratch: Scratch, variable: int) -> int:
+    """List the pools that read a variable, with what each of its labels adds to their scores. Count them."""
+    count, labels, width = 0, graph.nodes[variable, 0], pools.expected.shape[1]
     for group in pools.groups.items[pools.groups.starts[variable] : pools.groups.starts[variable + 1]]:
-        scale = state.tallies[graph.nodes[group, 2] + graph.nodes[group, 0]]
+        scale = state.tallies[graph.nodes[group, 2] + labels]
         for i in range(pools.links.starts[group], pools.links.starts[group + 1], 2):
             pool, term = pools.links.items[i], pools.links.items[i + 1]
-            weights, labels = graph.terms[term, 1], graph.terms[term, 3]
-            before = after = 0.0
-            for y in range(labels):
-                step = graph.weights[weights + new * labels + y] - graph.weights[weights + old * labels + y]
-                tilted = pools.expected[pool, y] * math.exp(step * scale)
-                gain += step * scale * pools.observed[pool, y]
-                before += pools.expected[pool, y]
-                after += tilted
-                if commit:
-                    pools.expected[pool, y] = tilted
-            gain -= before * math.log(after / before)
-            if commit:
-                for y in range(labels):
-                    pools.expected[pool, y] *= before / after
-    return gain
+            slot = scratch.slot_of[pool]
+            if slot >= count or scratch.listed[slot] != pool:
+                slot = scratch.slot_of[pool] = count
+                scratch.listed[slot] = pool
+                count += 1
+                for cell in range(labels * width):
+                    scratch.shifts[slot, np.uint64(cell)] = 0
+            weights, theirs = graph.terms[term, 1], graph.terms[term, 3]
+            for label in range(labels):
+                for y in range(theirs):
+                    weight = graph.weights[np.uint64(weights + label * theirs + y)]
+                    scratch.shifts[slot, np.uint64(label * width + y)] += scale * weight
+    return count
+
+
+@kernel(inner=True)
+def _pool_gain(pools: Pools, scratch: Scratch, slot: int, old: int, new: int) -> float:
+    """The change in a listed pool's log likelihood were the variable to go from `old` to `new`."""
+    pool, width = np.uint64(scratch.listed[slot]), pools.expected.shape[1]
+    gain = size = first = second = third = largest = 0.0
+    for y in range(width):
+        step = (
+            scratch.shifts[slot, np.uint64(new * width + y)]
+            - scratch.shifts[slot, np.uint64(old * width + y)]
+        )
+        weight = pools.expected[pool, np.uint64(y)]
+        gain, size = gain + step * pools.observed[pool, np.uint64(y)], size + weight
+        first, second, third = first + weight * step, second + weight * step**2, third + weight * step**3
+        largest = max(largest, abs(step))
+    if largest < SMALL_SHIFT:  # Three cumulants stand for the log of the mean exponential.
+        mean = first / size
+        return (
+            gain - first - (second - first * mean) / 2 - (third - mean * (3 * second - 2 * first * mean)) / 6
+        )
+    tilted = 0.0
+    for y in range(width):
+        step = scratch.shifts[slot, new * width + y] - scratch.shifts[slot, old * width + y]
+        tilted += pools.expected[pool, y] * math.exp(step)
+    return gain - size * math.log(tilted / size)
+
+
+@kernel(inner=True)
+def _tilt_pool(pools: Pools, scratch: Scratch, slot: int, old: int, new: int) -> None:
+    """Update a listed pool's distribution for the variable's move from `old` to `new`."""
+    pool, width = scratch.listed[slot], pools.expected.shape[1]
+    before = after = 0.0
+    for y in range(width):
+        step = scratch.shifts[slot, new * width + y] - scratch.shifts[slot, old * width + y]
+        before += pools.expected[pool, y]
+        pools.expected[pool, y] *= 1 + step + step**2 / 2 if abs(step) < SMALL_SHIFT else math.exp(step)
+        after += pools.expected[pool, y]
+    for y in range(width):
+        pools.expected[pool, y] *= before / after
 
 
 @kernel(bare=True)
@@ -149,12 +191,14 @@ def sweep(
     for repeat in range(sweeps):
         for variable in order:
             old, own = state.values[variable], blankets.own[variable]
-            labels = score(graph, state, own, logits)
+            labels, listed = score(graph, state, own, logits), 0
             if not forward:
                 _add_children(graph, state, blankets, scratch, variable)
+                listed = _gather_pools(graph, state, pools, scratch, variable)
+            for slot in range(listed):
                 for label in range(labels):
                     if label != old:
-                        logits[label] += _shift_pools(graph, state, pools, variable, old, label, False)
+                        logits[label] += _pool_gain(pools, scratch, slot, old, label)
             if blankets.clamped[variable]:
                 for label in range(labels):
                     sums[starts[variable] + label] += math.exp(min(logits[label] - logits[old], 600.0))
@@ -167,11 +211,11 @@ def sweep(
                 continue
             move(graph, state, blankets.groups, variable, old, new)
             move(graph, state, pools.groups, variable, old, new)
-            if not forward:
-                _shift_pools(graph, state, pools, variable, old, new, True)
-                if pools.pool_of[own] >= 0:
-                    pools.observed[pools.pool_of[own], old] -= 1
-                    pools.observed[pools.pool_of[own], new] += 1
+            for slot in range(listed):
+                _tilt_pool(pools, scratch, slot, old, new)
+            if pools.pool_of[own] >= 0:
+                pools.observed[pools.pool_of[own], old] -= 1
+                pools.observed[pools.pool_of[own], new] += 1
 
 
 @kernel(bare=True)

@@ -13,6 +13,7 @@ from prmdb.schema.reading import read_layout
 from prmdb.schema.statements import Schema
 from prmdb.settings.common import Settings
 from prmdb.settings.conditional import ConditionalSettings
+from prmdb.settings.hierarchy import HPRMSettings
 from prmdb.settings.joint import PRMSettings
 from prmdb.settings.lfl import LFLSettings
 from prmdb.values import replace
@@ -48,7 +49,12 @@ def learn(engine: Engine, problem: Problem) -> Fitted:
     """Fit the kind of model that the settings are for. Each learner is imported only when it is needed."""
     layout, target, settings = problem.layout, problem.target, problem.settings
     with engine.scope():
-        if isinstance(settings, PRMSettings):
+        if isinstance(settings, HPRMSettings):
+            from prmdb.learn.hierarchy.fit import fit_hierarchical
+
+            assert not isinstance(target, str)
+            fitted = fit_hierarchical(engine, layout, target, problem.schema, settings)
+        elif isinstance(settings, PRMSettings):
             from prmdb.learn.joint.fit import fit_joint
 
             assert not isinstance(target, str)

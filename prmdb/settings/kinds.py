@@ -6,7 +6,7 @@ from typing import Any, get_args
 from prmdb.errors import PrmdbError, match
 from prmdb.settings.common import Kind, Settings
 from prmdb.settings.conditional import ConditionalSettings
-from prmdb.settings.hierarchy import HPRMSettings
+from prmdb.settings.hierarchy import AUTO_GAIN, HPRMSettings
 from prmdb.settings.joint import PRMSettings
 from prmdb.settings.lfl import LFLSettings
 
@@ -27,4 +27,6 @@ def settings_for(kind: str, has_target: bool, options: dict[str, Any]) -> Settin
     for name in given.keys() - {field.name for field in fields(chosen)}:
         way = "a target" if owners[name] == kind else f"--kind {owners[name]}"
         raise PrmdbError(f"{name}: this kind of model has no such option. It needs {way}.")
+    if kind == "auto" and not has_target:
+        given.setdefault("min_gain", AUTO_GAIN)
     return chosen(**given)

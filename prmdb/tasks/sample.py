@@ -26,12 +26,10 @@ from prmdb.schema.types import DATES, family
 from prmdb.settings.common import Settings, check_range
 from prmdb.tasks.joint import joint_cells
 from prmdb.tasks.sample_file import Destination, check_destination, write_database
-from prmdb.tasks.skeleton import SkeletonSampler, own_time
+from prmdb.tasks.skeleton import Column, SkeletonSampler, own_time
 from prmdb.values import replace
 
 BYTES_PER_CELL = 20
-
-Column = tuple[str, str]
 
 
 def sample(
@@ -141,17 +139,12 @@ class Synthesis:
         joins = any(column[1] in slot.columns for slot in self.layout.slots(cls.name))
         return joins or (column[1] in cls.key and column[1] != own_time(cls))
 
-    def _id(self, column: Column, path: tuple[Column, ...] = ()) -> tuple[Ints, Column]:
+    def _id(self, column: Column) -> tuple[Ints, Column]:
         """A column's fresh ids, from 1 and with 0 for NULL, and the column that first holds them."""
-        for reference in self.layout.references:
-            if reference.table == column[0] and column[1] in reference.columns:
-                target = reference.target, reference.target_columns[reference.columns.index(column[1])]
-                if target not in (*path, column):
-                    ids, origin = self._id(target, (*path, column))
-                    return np.append(ids, 0)[self.skeleton.picks[reference]], origin
-        if column not in self._ids:
-            self._ids[column] = 1 + self.random.permutation(len(self.skeleton.templates[column[0]]))
-        return self._ids[column], column
+        origin, rows = self.skeleton.origin(column)
+        if origin not in self._ids:
+            self._ids[origin] = 1 + self.random.permutation(len(self.skeleton.templates[origin[0]]))
+        return np.append(self._ids[origin], 0)[rows], origin
 
     def _relation(self, table: str) -> str:
         """The class's synthetic rows as they stand, with NULL in the columns not yet drawn."""

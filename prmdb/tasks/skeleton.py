@@ -18,10 +18,11 @@ from prmdb.inference.reach import Reach
 from prmdb.kernels.lists import gather, ranges
 from prmdb.schema.attributes import Attribute
 from prmdb.schema.classes import Class, Reference, Slot
+from prmdb.tasks.picks import broken, combined, exchange, occurrence, repair, repeats
 
-EXCHANGE_ROUNDS = 3
-REPAIR_ROUNDS = 8
 LEAST_INFORMATION = 0.01  # nats a link, for a pair of attributes to be anchors
+
+Column = tuple[str, str]
 
 
 @dataclass
@@ -31,6 +32,16 @@ class Skeleton:
     templates: dict[str, Ints] = field(default_factory=dict)
     picks: dict[Reference, Ints] = field(default_factory=dict)
     anchors: list[Attribute] = field(default_factory=list)
+
+    def origin(self, column: Column, path: tuple[Column, ...] = ()) -> tuple[Column, Ints]:
+        """The column that first holds this one's ids, and the row there that each of its rows names, or -1."""
+        for reference, picks in self.picks.items():
+            if reference.table == column[0] and column[1] in reference.columns:
+                target = _target(reference, column[1])
+                if target not in (*path, column):
+                    origin, rows = self.origin(target, (*path, column))
+                    return origin, np.append(rows, -1)[picks]
+        return column, np.arange(len(self.templates[column[0]]))
 
 
 class SkeletonSampler:
@@ -61,7 +72,7 @@ class SkeletonSampler:
                     skeleton.templates[reference.table],
                     substitute=reference.table != reference.target,
                 )
-                skeleton.picks[reference] = np.where(reference.unique & _repeats([picks]), -1, picks)
+                skeleton.picks[reference] = np.where(reference.unique & repeats([picks]), -1, picks)
         return skeleton
 
     def _references(self, table: str) -> list[Reference]:
@@ -106,11 +117,20 @@ class SkeletonSampler:
             if all(columns.count(column) == 1 for column in reference.columns):
                 blocks = np.append(self._blocks(reference.target), -1)
                 own = [rule for rule in rules if any(part is picks[reference] for part in rule)]
-                _repair(picks[reference], blocks, own, self.random)
-                _exchange(picks[reference], blocks, own, self.random)
-        kept = ~_broken(rules, len(templates))
+                repair(picks[reference], blocks, own, self.random)
+                exchange(picks[reference], blocks, own, self.random)
+        kept = ~broken(rules, len(templates)) & self._agreeing(picks, len(templates))
         skeleton.templates[table] = templates[kept]
         skeleton.picks |= {reference: found[kept] for reference, found in picks.items()}
+
+    def _agreeing(self, picks: dict[Reference, Ints], count: int) -> Mask:
+        """The rows whose references agree on each column that they share, such as a tenant's id."""
+        agree = np.ones(count, bool)
+        for pair in combinations(picks, 2):
+            for column in set(pair[0].columns) & set(pair[1].columns):
+                a, b = (np.append(self.skeleton.origin(_target(r, column))[1], -1)[picks[r]] for r in pair)
+                agree &= (a == b) | (a < 0) | (b < 0)
+        return agree
 
     def _rows(self, table: str, size: int) -> tuple[Ints, dict[Reference, Ints]]:
         """`size` templates, and their owners."""
@@ -160,17 +180,17 @@ class SkeletonSampler:
             stand_in[order] = order[taken.take(np.searchsorted(taken, np.arange(len(order))), mode="clip")]
             real = np.append(stand_in, -1)[real]
         picks = copies.items.take(
-            copies.starts[real] + _occurrence(templates) % np.maximum(sizes[real], 1), mode="clip"
+            copies.starts[real] + occurrence(templates) % np.maximum(sizes[real], 1), mode="clip"
         )
         return np.where((real >= 0) & (sizes[real] > 0), picks, -1)
 
     def _real_blocks(self, table: str) -> Ints:
         anchors = [self.cells.codes(anchor) for anchor in self.skeleton.anchors if anchor.table == table]
-        return _combined([np.zeros(self.counts[table], np.int64), *anchors])
+        return combined([np.zeros(self.counts[table], np.int64), *anchors])
 
     def _blocks(self, table: str) -> Ints:
         owner = [self.skeleton.picks[self.owners[table]]] if table in self.owners else []
-        return _combined([self._real_blocks(table)[self.skeleton.templates[table]], *owner])
+        return combined([self._real_blocks(table)[self.skeleton.templates[table]], *owner])
 
     def _uniqueness(self, table: str, picks: dict[Reference, Ints], templates: Ints) -> list[list[Ints]]:
         """Sets of picks, and times, that no two rows may share. The real rows show which sets those are."""
@@ -178,7 +198,7 @@ class SkeletonSampler:
         rules += [
             [picks[a], picks[b]]
             for a, b in combinations(picks, 2)
-            if not _repeats([self.real[a], self.real[b]]).any()
+            if not repeats([self.real[a], self.real[b]]).any()
         ]
         cls = self.layout[table]
         time = own_time(cls) if own_time(cls) in cls.key else None
@@ -192,6 +212,10 @@ class SkeletonSampler:
                 rank = f"dense_rank() OVER (ORDER BY {name(time)})"
                 rules[-1].append(np.array(self.cells.select(table, templates, rank), np.int64))
         return rules
+
+
+def _target(reference: Reference, column: str) -> Column:
+    return reference.target, reference.target_columns[reference.columns.index(column)]
 
 
 def own_time(cls: Class) -> str | None:
@@ -208,63 +232,3 @@ def _information(first: Ints, second: Ints) -> float:
     apart = np.outer(joint.sum(axis=1), joint.sum(axis=0))
     freedom = (apart.any(axis=1).sum() - 1) * (apart.any(axis=0).sum() - 1)
     return float(joint[joint > 0] @ np.log(joint[joint > 0] / apart[joint > 0]) - freedom / len(first))
-
-
-def _combined(columns: list[Ints]) -> Ints:
-    """One number for each distinct row of `columns`, whose values are at least -1."""
-    keys = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        keys = np.unique(keys, return_inverse=True)[1] if keys.max(initial=0) >= 2**31 else keys
-        keys = keys * (int(column.max(initial=0)) + 2) + column + 1
-    return keys
-
-
-def _occurrence(values: Ints) -> Ints:
-    """How many equal values come before each."""
-    order = np.argsort(values, kind="stable")
-    ordered, before = values[order], np.empty(len(values), np.int64)
-    before[order] = np.arange(len(values)) - np.searchsorted(ordered, ordered)
-    return before
-
-
-def _repeats(columns: list[Ints]) -> Mask:
-    """The rows, free of NULLs, that equal an earlier one."""
-    repeats: Mask = (_occurrence(_combined(columns)) > 0) & (np.min(columns, axis=0) >= 0)
-    return repeats
-
-
-def _broken(rules: list[list[Ints]], count: int) -> Mask:
-    broken: Mask = np.logical_or.reduce([np.zeros(count, bool), *map(_repeats, rules)])
-    return broken
-
-
-def _repair(picks: Ints, blocks: Ints, rules: list[list[Ints]], random: np.random.Generator) -> None:
-    """Pick again where a rule is broken: a row of the same block, and in the end any row."""
-    order = np.argsort(blocks[:-1], kind="stable")
-    for attempt in range(REPAIR_ROUNDS):
-        rows = np.flatnonzero(_broken(rules, len(picks)))
-        if not len(rows):
-            return
-        low, high = (np.searchsorted(blocks[order], blocks[picks[rows]], side) for side in ("left", "right"))
-        picks[rows] = order[
-            random.integers(low, high)
-            if 2 * attempt < REPAIR_ROUNDS
-            else random.integers(len(order), size=len(rows))
-        ]
-
-
-def _exchange(picks: Ints, blocks: Ints, rules: list[list[Ints]], random: np.random.Generator) -> None:
-    """Swap picks between random pairs of rows, within blocks and within the rules. Every degree is kept."""
-    for _ in range(EXCHANGE_ROUNDS):
-        shuffled = random.permutation(len(picks))
-        order = shuffled[np.argsort(blocks[picks[shuffled]], kind="stable")]
-        pairs = order[: len(order) // 2 * 2].reshape(-1, 2)
-        pairs = pairs[blocks[picks[pairs[:, 0]]] == blocks[picks[pairs[:, 1]]]]
-        rows, offered = pairs.ravel(), picks[pairs[:, ::-1].ravel()]
-        after = [
-            [np.append(part, offered if part is picks else part[rows]) for part in rule]
-            for rule in rules
-            if len(rule) > 1
-        ]
-        allowed = ~_broken(after, len(picks) + len(rows))[len(picks) :].reshape(-1, 2).any(axis=1)
-        picks[pairs[allowed]] = picks[pairs[allowed, ::-1]]

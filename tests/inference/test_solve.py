@@ -192,13 +192,18 @@ def test_exact_draws_follow_the_joint_distribution():
     assert np.bincount(draw @ [2, 1]) / len(draw) == pytest.approx([0.27, 0.03, 0.14, 0.56], abs=0.01)
 
 
-def test_pooled_children_are_near_the_exact_answer(monkeypatch):
+@pytest.mark.parametrize("strength", [2, 6])
+def test_pooled_children_are_near_the_exact_answer(strength, monkeypatch):
     monkeypatch.setattr(chains, "POOL_ABOVE", 0)
     random = np.random.default_rng(0)
     roots = [Cell(table(random.dirichlet([3] * 3)), []) for _ in range(8)]
-    slopes = Slopes(0, 4 * np.eye(3))
-    cpd = Distribution(3, (1, 3), (slopes, Lookup((1,), np.arange(3), random.normal(0, 0.5, (3, 3)))))
-    cells = roots + [Cell(cpd, [(SHARES, list(range(8))), (None, 4 + i % 4)]) for i in range(30)]
+    own = Lookup((1,), np.arange(3), random.normal(0, 0.5, (3, 3)))
+    cpd = Distribution(
+        3, (1, 3, 1), (Slopes(0, strength * np.eye(3)), own, Slopes(2, -strength / 3 * np.eye(3)))
+    )
+    cells = roots + [
+        Cell(cpd, [(SHARES, list(range(8))), (None, 4 + i % 4), (SHARES, [0, 1, 5])]) for i in range(30)
+    ]
     known = np.concatenate([[-1] * 4, [0, 1, 2, 0], [-1] * 2, random.choice(3, 28, p=[0.2, 0.5, 0.3])])
     posterior = infer(build(cells, known), SAMPLED)
     assert posterior.diagnostics.pooled

@@ -1,0 +1,169 @@
+"""The hPRM paper's two tables: five folds by person, Given-2 and All-but-one, beside four collaborative filters."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from prmdb.api import Model, fit
+from prmdb.arrays import Floats, Mask
+from prmdb.bench import generated
+from prmdb.bench.baselines import BASELINES, Predictor
+from prmdb.bench.experiment import Report, Request, probabilities
+from prmdb.bench.protocol import Trial, Votes
+from prmdb.engines.duck import Connection, open_engine
+from prmdb.errors import PrmdbError, match
+from prmdb.inference.cells import Cells
+from prmdb.inference.query import check_cells
+from prmdb.progress import progress
+from prmdb.schema.statements import Schema
+from prmdb.settings.common import Settings
+from prmdb.values import replace
+
+FOLDS = 5
+CONDITIONAL = "conditional"
+JOINT: dict[str, dict[str, Any]] = {
+    "PRM": {"kind": "prm"},
+    "hPRM-paper": {"kind": "hprm", "specialise": "movie", "hierarchy": "flags", "cpds": "tables"},
+    "hPRM": {"kind": "hprm", "specialise": "movie"},
+}
+METHODS = [*BASELINES, *JOINT, CONDITIONAL]
+PUBLISHED = {
+    1: {"CR": 1.257, "BC": 1.127, "BN": 1.143, "VSIM": 2.113, "PRM": 1.26},
+    2: {"CR": 0.994, "BC": 1.103, "BN": 1.066, "VSIM": 2.136, "hPRM-paper": 1.060},
+}
+_HIDDEN_SHARE = 0.1
+_SCHEMA = Schema(
+    {
+        "person": {"primary_key": "person_id"},
+        "movie": {"primary_key": "movie_id"},
+        "vote": {
+            "primary_key": ["person_id", "movie_id"],
+            "references": {"person_id": "person", "movie_id": "movie"},
+        },
+    }
+)
+
+
+def run(request: Request) -> Report:
+    methods = [match(method, METHODS, "method") for method in request.methods] or METHODS
+    if (request.draws or FOLDS) > FOLDS:
+        raise PrmdbError(f"draws: this experiment has {FOLDS} folds, so it takes at most {FOLDS}.")
+    is_eachmovie = request.data is not None and any(
+        p.name.lower().startswith("vote.") for p in request.data.iterdir()
+    )
+    results: dict[tuple[int, str], list[tuple[float, float, float]]] = defaultdict(list)
+    with request.database("eachmovie" if is_eachmovie else "movielens", generated.votes) as con:
+        bench = _Bench(con, request)
+        runs = [(fold, method) for fold in range(request.draws or FOLDS) for method in dict.fromkeys(methods)]
+        with progress("Methods and folds", len(runs), "run") as bar:
+            for fold, method in runs:
+                for table, *scores in bench.run(fold, method):
+                    results[table, method].append(scores)
+                bar.update()
+    rows = []
+    for (table, method), scores in sorted(results.items(), key=lambda result: result[0][0]):
+        (median, mean, seconds), spreads = (
+            np.mean(scores, axis=0),
+            np.std(scores, axis=0, ddof=len(scores) > 1),
+        )
+        rows.append(
+            {
+                "table": table,
+                "protocol": f"Given-{request.given}" if table == 1 else "All-but-one",
+                "method": method,
+                "by_median": median,
+                "by_mean": mean,
+                "spread": spreads[0] if len(scores) > 1 else None,
+                "published": PUBLISHED[table].get(method) if table == 2 or request.given == 2 else None,
+                "seconds": seconds,
+            }
+        )
+    notes = [
+        "Absolute deviation is averaged per person, then over folds. spread is by_median's standard deviation over"
+        " folds, and seconds is one fold's learning and prediction. CR and VSIM give a mean, so by_median rounds it.",
+        f"This data is not the paper's: {len(bench.votes):,} votes by {len(bench.votes.spans):,} people, where the"
+        " published figures are from EachMovie with its 2,811,983 votes. Compare the methods with each other.",
+    ]
+    if CONDITIONAL in methods:
+        notes.append(
+            "The conditional model has a vector for each person, so it learns from nine tenths of each test person's"
+            " votes too, and is scored on the other tenth."
+        )
+    return Report(pa.Table.from_pylist(rows), notes)
+
+
+class _Bench:
+    """The table `vote` holds, at any moment, only the votes that a method may see."""
+
+    def __init__(self, con: Connection, request: Request) -> None:
+        self.con, self.request, self.settings = con, request, Settings(**request.options())
+        self.table = con.sql("SELECT person_id, movie_id, score FROM vote ORDER BY ALL").to_arrow_table()
+        (_, people), (movies, items), (values, labels) = (
+            np.unique(c, return_inverse=True) for c in self.table.columns
+        )
+        self.votes = Votes(people, items, labels, len(movies), values.astype(float))
+        self.folds = self.votes.folds(FOLDS, np.random.default_rng(request.seed))
+        if np.bincount(people).max() <= request.given:
+            raise PrmdbError(
+                f"given: nobody has more than {request.given} votes, so none is left to predict."
+            )
+
+    def run(self, fold: int, method: str) -> Iterator[tuple[int, float, float, float]]:
+        """For each of the paper's tables, its number, the deviations by median and by mean, and the seconds."""
+        tested, random = self.folds == fold, np.random.default_rng([self.request.seed, fold])
+        votes, start = self.votes[tested], time.perf_counter()
+        trials = {1: Trial.given(votes, self.request.given, random), 2: Trial.given(votes, None, random)}
+        if method in BASELINES:
+            learned: Predictor = BASELINES[method](self.votes[~tested], self.settings.workers)
+            predict = partial(learned.predict, threads=self.settings.workers)
+        elif method in JOINT:
+            predict = partial(self._infer, self._fit(~tested, **JOINT[method]), tested)
+        else:
+            hidden = votes.ranks(random) < _HIDDEN_SHARE * np.bincount(votes.voters)[votes.voters]
+            trials = {2: Trial(votes, ~hidden, hidden)}
+            predict = partial(self._predict, self._fit(~_within(tested, hidden)), tested)
+        learning = time.perf_counter() - start
+        for table, trial in trials.items():
+            start = time.perf_counter()
+            yield table, *trial.deviations(predict(trial)), learning + time.perf_counter() - start
+
+    def _show(self, *parts: Mask) -> None:
+        self.con.execute("DROP TABLE vote")
+        self.con.from_arrow(pa.concat_tables(map(self.table.filter, parts))).create("vote")
+
+    def _fit(self, training: Mask, **options: Any) -> Model:
+        self._show(training)
+        return fit(self.con, "vote.score", schema=_SCHEMA, **options, **self.request.options())
+
+    def _predict(self, model: Model, tested: Mask, trial: Trial) -> Floats:
+        asked = self.table.filter(_within(tested, trial.asked)).drop_columns("score")
+        return self._widened(model, probabilities(model.predict(asked), model.labels))
+
+    def _infer(self, model: Model, tested: Mask, trial: Trial) -> Floats:
+        """From a vote's parents, and the person's other votes as its children. Unknown attributes are skipped."""
+        score = model.fitted.attribute()
+        fitted = replace(model.fitted, cpds=tuple(model.fitted.cpds_of(score)))
+        # Training votes matter only to an aggregate over a movie's votes.
+        by_movie = any(not f.forward and f.chain[0].target == "movie" for f in fitted.features_of(score))
+        self._show(_within(tested, trial.known), ~tested & by_movie)
+        if not trial.asked.all():
+            return self._predict(Model(self.con, fitted, self.settings), tested, trial)
+        with open_engine(self.con, self.settings) as engine:  # One pass gives each vote given all the others.
+            found = check_cells(Cells(engine, fitted), {score: np.arange(len(trial.votes))}, self.settings)
+        return self._widened(model, found[score])
+
+    def _widened(self, model: Model, chances: Floats) -> Floats:
+        """Over every score, including one that the model's training votes lacked."""
+        return chances @ np.equal.outer(list(model.labels), self.votes.values)  # type: ignore[no-any-return]
+
+
+def _within(outer: Mask, inner: Mask) -> Mask:
+    """`inner`, which is over the rows that `outer` chooses, as a mask over all rows."""
+    chosen = outer.copy()
+    chosen[outer] = inner
+    return chosen
