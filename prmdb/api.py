@@ -381,6 +381,18 @@ class Model:
             else:
                 deploy_to_postgres(to, view_statements(*served, "postgres", view), view, replace=replace)
 
+    def report(self, output: str | Path | None = None, *, target: str | None = None) -> str:
+        """One self-contained HTML page about the model. With `output`, it is also written to that file."""
+        from prmdb.views.report import report
+
+        with self._open() as (engine, fitted):
+            return report(engine, fitted, self.settings, name=self.name, target=target, output=output)
+
+    def _repr_html_(self) -> str:
+        from prmdb.views.report import in_notebook
+
+        return in_notebook(self.report)
+
     @contextmanager
     def _serving(self, target: str | None) -> Iterator[tuple[DuckEngine, Fitted, Attribute]]:
         from prmdb.tasks.serve import note_differences

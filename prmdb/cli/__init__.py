@@ -2,7 +2,6 @@
 
 import logging
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -57,5 +56,4 @@ def main() -> None:
 
 for module, commands in COMMANDS.items():
     for command in commands:
-        if find_spec(f"prmdb.cli.{module}") and hasattr(import_module(f"prmdb.cli.{module}"), command):
-            main.add_command(getattr(import_module(f"prmdb.cli.{module}"), command))
+        main.add_command(getattr(import_module(f"prmdb.cli.{module}"), command))
