@@ -66,6 +66,8 @@ def specialise(
     has_peers = study.role.peers is not None and study.attribute.domain.size <= MOST_PEER_LABELS
     peers = Peers(study, subclasses, len(order)) if has_peers else None
     priors, baseline = _Priors(study, hierarchy, tables, settings), _plain_evidence(study)
+    if sums and study.role.key:
+        study.sample.keys(study.role.key)  # Fetched now, since the threads below may not share a connection.
 
     def fit(position: int) -> tuple[Local | None, float]:
         if deadline.passed:
