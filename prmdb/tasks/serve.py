@@ -3,6 +3,7 @@
 from prmdb.engines.sql import Pipeline, literal, name
 from prmdb.features.feature import Feature
 from prmdb.features.query import Roots
+from prmdb.features.rows import Rows
 from prmdb.model.cpd import CPD
 from prmdb.model.evidence import evidence_query, numbered
 from prmdb.model.fitted import Fitted
@@ -13,12 +14,18 @@ from prmdb.schema.classes import Layout
 from prmdb.tasks.columns import key_columns, probability_columns, typed_sql
 
 
-def prediction_query(fitted: Fitted, attribute: Attribute, pipeline: Pipeline, stored: Stored) -> str:
-    """The query, in DuckDB's dialect, over the relations of `fitted.layout`."""
+def prediction_query(
+    fitted: Fitted, attribute: Attribute, pipeline: Pipeline, stored: Stored, rows: Rows | None = None
+) -> str:
+    """The query, in DuckDB's dialect, over the relations of `fitted.layout`: for every row, or for stored `rows`."""
     layout, table = fitted.layout, attribute.table
-    if children := _children(fitted, attribute):
+    roots = rows.relation if rows else layout.relation(table)
+    if children := children_of(fitted, attribute):
         layout = layout.with_relation(table, numbered(layout, pipeline, table))
-    query = ScoreQuery(layout, Roots(table, layout.relation(table)), pipeline, stored)
+        roots = layout.relation(table)
+        if rows:
+            roots = f"(SELECT * FROM {roots} AS {name(table)} WHERE {rows.where})"
+    query = ScoreQuery(layout, Roots(table, roots), pipeline, stored)
     keys = key_columns(layout[table], attribute)
     kept = {f"k{i}": query.keep(f"r.{name(column)}", column) for i, column in enumerate(keys)}
     parts = [cpd.sql(query) for cpd in fitted.cpds_of(attribute)]
@@ -35,7 +42,7 @@ def prediction_query(fitted: Fitted, attribute: Attribute, pipeline: Pipeline, s
     return pipeline.finish(f"SELECT {listed} FROM {step}")
 
 
-def _children(fitted: Fitted, attribute: Attribute) -> dict[CPD, list[Feature]]:
+def children_of(fitted: Fitted, attribute: Attribute) -> dict[CPD, list[Feature]]:
     """Each CPD that passes evidence back to an attribute, with the parents that carry it."""
     if not fitted.joint:
         return {}
@@ -80,7 +87,7 @@ def note_differences(fitted: Fitted, attribute: Attribute) -> None:
     """Say where the query cannot do what `predict` does."""
     if not fitted.joint:
         return
-    families = [*fitted.cpds_of(attribute), *_children(fitted, attribute)]
+    families = [*fitted.cpds_of(attribute), *children_of(fitted, attribute)]
     read = [feature.attribute for cpd in families for feature in cpd.features] + [
         cpd.attribute for cpd in families
     ]
