@@ -42,7 +42,8 @@ class Task:
 
     def folds(self) -> Iterator[pa.Table]:
         """Hide each fold's targets in turn, and give its `key` and `label`, in order of key."""
-        update = f"UPDATE {self.table} SET {self.column} = {{}} FROM held.folds f WHERE f.key = {self.key} AND fold = {{}}"
+        rows = f"FROM held.folds f WHERE f.key = {self.key} AND fold = {{}}"
+        update = f"UPDATE {self.table} SET {self.column} = {{}} {rows}"
         for (fold,) in self.con.sql(
             "SELECT DISTINCT fold FROM held.folds WHERE fold >= 0 ORDER BY 1"
         ).fetchall():

@@ -202,7 +202,7 @@ def test_a_fit_works_after_fork():
         ("UPDATE prmdb.models SET format = 2", "format 2"),
         ("UPDATE prmdb.models SET definition = definition[:200]", "damaged"),
         ("DELETE FROM prmdb.weights WHERE part = 1", "damaged"),
-        ("UPDATE prmdb.weights SET weights = ['nan'] || weights[2:]", "damaged"),
+        ("UPDATE prmdb.weights SET weights = ['nan'::FLOAT] || weights[2:]", "damaged"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(model, damage, message):

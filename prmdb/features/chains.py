@@ -53,7 +53,8 @@ class Sizes:
             return 1.0
         columns = names(reference.columns)
         known = " AND ".join(f"{names([column])} IS NOT NULL" for column in reference.columns)
-        groups = f"SELECT count(*) AS n FROM {self.layout.relation(reference.table)} AS t WHERE {known} GROUP BY {columns}"
+        rows = self.layout.relation(reference.table)
+        groups = f"SELECT count(*) AS n FROM {rows} AS t WHERE {known} GROUP BY {columns}"
         return float(
             self.engine.row(f"SELECT coalesce(sum(1e0 * n * n) / sum(n), 0) FROM ({groups}) AS g")[0]
         )

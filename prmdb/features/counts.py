@@ -10,7 +10,7 @@ from prmdb.engines.base import Engine
 
 @dataclass(frozen=True)
 class Counts:
-    """`digits` [columns, cells] holds each distinct combination of some columns, and `weights` how many rows have it."""
+    """`digits` [columns, cells] holds each distinct combination of some columns, and `weights` its count of rows."""
 
     digits: Array
     weights: Floats

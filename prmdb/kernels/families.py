@@ -51,7 +51,7 @@ def family_counts(
         numbers = np.zeros(combinations * radix, np.uint32)
         for cell in range(len(weights)):
             places[cell] = places[cell] * radix + column[cell]
-        combinations *= radix
+        combinations *= radices[parent]
         if combinations > 64:  # Number only the combinations that occur.
             for cell in range(len(weights)):
                 numbers[places[cell]] = 1

@@ -39,7 +39,7 @@ class Design:
     @cached_property
     def inputs(self) -> Inputs:
         bags = sparse.csr_array((len(self.dense), 0)) if self.bags is None else self.bags
-        dense = np.require(self.dense, np.float32, "CW")
+        dense = np.require(self.dense, np.float32, ["C", "W"])
         return (
             dense,
             bags.indptr.astype(np.int64),
@@ -50,7 +50,7 @@ class Design:
     def squares(self, weights: Floats) -> Floats:
         """Each column's weighted sum of squares."""
         own = np.einsum("n,nd,nd->d", weights.astype(np.float32), self.inputs[0], self.inputs[0])
-        return own if self.bags is None else np.concatenate([own, weights @ self.bags.power(2)])  # type: ignore[no-any-return]
+        return own if self.bags is None else np.concatenate([own, weights @ self.bags.power(2)])
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def fit_ridge(
         theta = np.append(start.coefficients.T, start.intercept)
     elif offset is None:
         theta[-labels:] = np.log(counts) - np.log(counts).mean()
-    offset = np.empty((0, labels)) if offset is None else np.require(offset, np.float64, "CW")
+    offset = np.empty((0, labels)) if offset is None else np.require(offset, np.float64, ["C", "W"])
     problem = (
         design.inputs,
         offset,

@@ -25,7 +25,7 @@ class Tally:
 
     @property
     def known(self) -> int:
-        return round(self.counts.sum())
+        return round(float(self.counts.sum()))
 
 
 def tally(engine: Engine, relation: str, fields: list[Field]) -> list[Tally]:

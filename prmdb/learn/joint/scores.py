@@ -1,7 +1,10 @@
 """The Bayesian score of a family, and the best parents that an attribute can find among those allowed."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -59,16 +62,19 @@ class Family:
         self._scores: dict[Parents, float] = {}
         self._branches: dict[Parents, _Branch] = {}
         self._root = self._branch((), self.score(()))
+        self._best: dict[int, tuple[float, Parents]] = {}
+        self.wanted = self.sources_of(sources)  # the only bits that can change what `best` finds
+        self.ties = 0.0  # the nats that all candidates tell, each alone
 
     def score(self, parents: Parents) -> float:
         """The log probability of the child's known cells given sorted `parents`, plus the structure's log prior."""
         if parents not in self._scores:
             evidence = uniform_evidence(self._counts(parents)[0], self._strength(parents))
-            self._scores[parents] = evidence - self.costs[list(parents)].sum()
+            self._scores[parents] = evidence - self._cost(parents)
         return self._scores[parents]
 
     def additions(self, parents: Parents, candidates: Ints) -> Floats:
-        """The score with each candidate added. A candidate that is a parent already scores no better."""
+        """The score with each candidate added."""
         counts, places = self._counts(parents)
         if len(parents) >= self.max_parents or counts.size > _MOST_CELLS or not len(candidates):
             return np.full(len(candidates), -np.inf)
@@ -79,16 +85,36 @@ class Family:
             np.array_split(candidates, threads) if threads > 1 else [candidates],
             threads,
         )
-        scores: Floats = np.concatenate(parts) - self.costs[candidates] - self.costs[list(parents)].sum()
+        scores: Floats = np.concatenate(parts) - self.costs[candidates] - self._cost(parents)
         return scores.round(6)  # Sums in another order must not break ties another way.
 
+    def sources_of(self, columns: Iterable[int]) -> int:
+        return reduce(or_, map(self.sources.__getitem__, columns), 0)
+
     def shortlist(self, size: int) -> None:
-        """Keep the search to the candidates that tell most on their own."""
-        alone = self.additions((), self.candidates)
-        self.candidates = np.sort(self.candidates[np.argsort(-alone, kind="stable")[:size]])
+        """Keep the search to the candidates that tell most alone, then beside the best one, then the best two."""
+        kept: list[int] = []
+        parents: Parents = ()
+        for most in (size // 2, size // 4, size // 4):
+            gains = self.additions(parents, self.candidates) - self.score(parents)
+            self.ties = self.ties or round(float(np.maximum(gains, 0).sum()), 4)
+            ranked = self.candidates[np.argsort(-gains, kind="stable")].tolist()
+            ranked = [column for column in ranked if column not in parents]
+            kept += [column for column in ranked if column not in kept][:most]
+            if len(kept) == len(self.candidates) or gains.max() <= 0:
+                break
+            parents = tuple(sorted((*parents, ranked[0])))
+        self.candidates, self.wanted = np.array(sorted(kept), np.int64), self.sources_of(kept)
 
     def best(self, allowed: int) -> tuple[float, Parents]:
-        """Grow greedily among the sources whose bits are set, then drop what became needless. All steps are cached."""
+        """The best parents found among the sources whose bits are set, and their score."""
+        allowed &= self.wanted
+        if allowed not in self._best:
+            self._best[allowed] = self._grow(allowed)
+        return self._best[allowed]
+
+    def _grow(self, allowed: int) -> tuple[float, Parents]:
+        """Add parents greedily, then drop what became needless. Every step is cached."""
         branch = self._root
         while True:
             if branch.additions is None:
@@ -118,11 +144,9 @@ class Family:
         return self._branches.setdefault(parents, _Branch(parents, score))
 
     def _gains(self, branch: _Branch) -> list[tuple[int, int, float]]:
-        scores = self.additions(branch.parents, self.candidates).tolist()
-        found = []
-        for column, score in zip(self.candidates.tolist(), scores, strict=True):
-            if column not in branch.parents and score > branch.score:
-                found.append((self.sources[column], column, score))
+        columns = [column for column in self.candidates.tolist() if column not in branch.parents]
+        scores = self.additions(branch.parents, np.array(columns, np.int64)).tolist()
+        found = [(self.sources[c], c, s) for c, s in zip(columns, scores, strict=True) if s > branch.score]
         return sorted(found, key=lambda addition: -addition[2])
 
     def _counts(self, parents: Parents) -> tuple[Floats, Ints]:
@@ -130,6 +154,9 @@ class Family:
         return family_counts(
             counts.digits, counts.weights, self.table.radices, self.child, np.array(parents, np.int64)
         )
+
+    def _cost(self, parents: Parents) -> float:
+        return sum(map(self.costs.item, parents))
 
     def _strength(self, parents: Parents) -> float:
         return IMAGINED_ROWS / math.prod(max(self.table.seen[column], 1) for column in parents)

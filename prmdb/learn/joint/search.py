@@ -35,8 +35,8 @@ class _Effort:
 
 
 _EFFORTS = {
-    "fast": _Effort(2, 10, 2, 8_000_000, 150),
-    "balanced": _Effort(3, 14, 6, 24_000_000, 300),
+    "fast": _Effort(2, 12, 2, 8_000_000, 150),
+    "balanced": _Effort(3, 16, 6, 24_000_000, 300),
     "best": _Effort(4, 40, 20, 120_000_000, 1000),
 }
 _BYTES_PER_CELL = 40
@@ -67,7 +67,8 @@ def search_structure(
         if length == min(2, longest) or (length > 2 and grew and not deadline.passed):
             search.run()
     notes = [
-        f"The parents of {table} were chosen on a sample of {counts.counts.weights.sum():,.0f} rows; its CPDs count every row."
+        f"The parents of {table} were chosen on a sample of {counts.counts.weights.sum():,.0f} rows;"
+        " its CPDs count every row."
         for table, counts in search.tables.items()
         if not counts.complete
     ]
@@ -87,7 +88,7 @@ class _Search:
         self.features: dict[str, list[Feature]] = {attribute.table: [] for attribute in self.nodes}
         self.frontier: dict[str, list[Chain]] = {table: [()] for table in self.features}
         self.tables: dict[str, ClassCounts] = {}
-        self.order = list(range(len(self.nodes)))
+        self.order: list[int] = []
         self.families: list[Family] = []
         self.parents: list[Parents] = []
 
@@ -124,7 +125,10 @@ class _Search:
                     *count_features(self.engine, self.layout, table, features, share), share >= 1
                 )
         self.families = [self._family(attribute) for attribute in self.nodes]
-        self.order = search_order(self.families, self.order, self.effort.sweeps, self.deadline)
+        # An attribute that is tied to many others starts last. Moves undo a false common effect more easily
+        # than they find a missed one.
+        first = self.order or sorted(range(len(self.nodes)), key=lambda node: self.families[node].ties)
+        self.order = search_order(self.families, first, self.effort.sweeps, self.deadline)
         self.parents = parents_in(self.families, self.order)
         for node in self.order:
             while not self.deadline.passed and self._add_parent(node):
@@ -171,7 +175,10 @@ class _Search:
     def _add_parent(self, node: int) -> bool:
         """Add the best legal parent of all, even one off the shortlist or, through time, later in the order."""
         family, parents = self.families[node], self.parents[node]
-        candidates = np.array([column for column in family.sources if column not in parents], np.int64)
+        barred = self._following(node)
+        candidates = np.array(
+            [c for c, s in family.sources.items() if c not in parents and not s & barred], np.int64
+        )
         scores = family.additions(parents, candidates)
         for position in np.argsort(-scores, kind="stable"):
             if scores[position] < family.score(parents) + 1e-3:
@@ -181,6 +188,15 @@ class _Search:
                 return True
         self.parents[node] = parents
         return False
+
+    def _following(self, node: int) -> int:
+        """The bits of a node's descendants, unless time can order its rows: none of them can be its parent."""
+        found, grown = 0, bit(node)
+        while grown != found and self.layout[self.nodes[node].table].time is None:
+            found = grown
+            for other in self.order:
+                grown |= bit(other) if self.families[other].sources_of(self.parents[other]) & grown else 0
+        return found
 
     def _features(self, node: int) -> list[Feature]:
         return [self.families[node].table.axes[column].feature for column in self.parents[node]]
