@@ -7,6 +7,7 @@ from prmdb.api.predicting import Predicting
 from prmdb.api.recommending import Recommending
 from prmdb.api.serving import Serving
 from prmdb.engines.connections import open_engine
+from prmdb.engines.duck import DuckEngine
 from prmdb.engines.sql import Value
 from prmdb.model.fitted import Edge, Summary
 from prmdb.store import tables as stored
@@ -55,8 +56,11 @@ class Model(Predicting, Recommending, Joint, Serving):
         from prmdb.tasks.deploy import refresh, views_of
 
         with open_engine(self.connection) as here, open_store(self.connection, store, write=True) as engine:
-            views = views_of(here, self.fitted, str(name))
-            with engine.transaction():
+            if isinstance(here, DuckEngine) and isinstance(engine, DuckEngine):
+                views = views_of(here, self.fitted, str(name))
+                with engine.transaction():
+                    stored.save(engine, name, self.fitted)
+                    refresh(here, self.fitted, name, views)
+            else:
                 stored.save(engine, name, self.fitted)
-                refresh(here, self.fitted, name, views)
         self.name = name

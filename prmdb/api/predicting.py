@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 import pyarrow as pa
 
 from prmdb.api.bound import Bound
+from prmdb.engines.connections import is_spark
 from prmdb.engines.sql import Value
 from prmdb.features.query import Roots
-from prmdb.model.fitted import Scores
+from prmdb.model.fitted import Fitted, Scores
 from prmdb.tasks.evaluate import score_rows
 from prmdb.tasks.explain import explain
 from prmdb.tasks.feature_table import features_sql
@@ -33,21 +34,27 @@ class Predicting(Bound):
         interval: float | None = None,
         collective: bool | None = None,
         stream: bool = False,
-    ) -> pa.Table:
+    ) -> Any:
         """Probabilities for the rows whose target is NULL, for the stored rows that meet `where`, or for new `rows`.
 
         `rows` is an Arrow table, a DataFrame, a DuckDB relation, a file, a table's name or a query. With `stream`,
         the result is a RecordBatchReader, which keeps within the memory budget however many rows there are.
+        On Spark, `rows` may be a Spark DataFrame, and the result is one, in no particular order.
         """
         attribute = self.fitted.attribute(target)
+        if is_spark(self.connection):
+            from prmdb.tasks.on_spark import predict_frame, reader
+
+            with self._open() as (engine, fitted):
+                frame = predict_frame(engine, _together(fitted, collective), attribute, rows, where, interval)
+            return reader(frame) if stream else frame
         plain = where is None and interval is None and not stream
         if plain and (found := self._predict_instantly(rows)) is not None:
             return found
 
         def parts() -> Iterator[pa.Table]:
             with self._open() as (engine, fitted):
-                if collective is not None:
-                    fitted = replace(fitted, settings=fitted.settings | {"collective": collective})
+                fitted = _together(fitted, collective)
                 chosen = chosen_rows(engine, fitted, attribute, rows, where)
                 yield from predict(engine, fitted, attribute, chosen, self.settings, interval)
 
@@ -114,6 +121,14 @@ class Predicting(Bound):
             with self._open() as (engine, fitted):
                 self._instant = self.fitted, Instant(engine, fitted)
         return self._instant[1].predict(pairs)
+
+
+def _together(fitted: Fitted, collective: bool | None) -> Fitted:
+    return (
+        fitted
+        if collective is None
+        else replace(fitted, settings=fitted.settings | {"collective": collective})
+    )
 
 
 def _gathered(parts: Iterator[pa.Table], stream: bool) -> pa.Table:

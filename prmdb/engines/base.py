@@ -35,6 +35,8 @@ class Key:
 class Engine(ABC):
     """One call's use of a connection. Queries are written in DuckDB's dialect."""
 
+    distributed = False  # whether the rows are on other machines, so that work should go to them
+
     def __init__(self) -> None:
         self._temporaries: list[tuple[str, bool]] = []
 

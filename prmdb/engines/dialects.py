@@ -20,6 +20,8 @@ _TEMPLATES = {
         "dot": "aggregate(zip_with(:a, :b, (x, y) -> CAST(x AS DOUBLE) * y), CAST(0 AS DOUBLE), (s, z) -> s + z)",
         "epoch": "(unix_micros(CAST(:a AS TIMESTAMP)) / 1e6)",
         "isodow": "(weekday(:a) + 1)",
+        "hash": "shiftrightunsigned(xxhash64(:a), 1)",
+        "isfinite": "(abs(CAST(:a AS DOUBLE)) < CAST('inf' AS DOUBLE))",
     },
 }
 _PLAIN_TYPES = {
@@ -57,6 +59,12 @@ def _rewrite(node: exp.Expr, dialect: Dialect) -> exp.Expr | None:
         return fill("item", node.this, index)
     if isinstance(node, exp.Anonymous) and node.name.lower() == "list_inner_product":
         return fill("dot", *node.expressions)
+    if isinstance(node, exp.Anonymous) and node.name.lower() == "hash":
+        return fill("hash", exp.Var(this=", ".join(part.sql(dialect) for part in node.expressions)))
+    if isinstance(node, exp.Anonymous) and node.name.lower() == "isfinite":
+        return fill("isfinite", *node.expressions)
+    if dialect == "spark":
+        _complete_for_spark(node)
     if isinstance(node, exp.Extract):
         return fill(node.name.lower(), node.expression)
     if isinstance(node, exp.DataType):
@@ -65,3 +73,15 @@ def _rewrite(node: exp.Expr, dialect: Dialect) -> exp.Expr | None:
         )
         return exp.DataType.build(plain) if plain else None
     return None
+
+
+def _complete_for_spark(node: exp.Expr) -> None:
+    """Spark numbers rows only in a stated order, and has `* EXCEPT` but no `* REPLACE`."""
+    if isinstance(node, exp.Window) and isinstance(node.this, exp.RowNumber) and not node.args.get("order"):
+        node.set("order", exp.Order(expressions=[exp.Var(this="monotonically_increasing_id()")]))
+    if isinstance(node, exp.Select):
+        for column in list(node.expressions):
+            star = column.this if isinstance(column, exp.Column) else column
+            if isinstance(star, exp.Star) and (cells := star.args.pop("replace", None)):
+                star.set("except_", [cell.args["alias"].copy() for cell in cells])
+                node.select(*cells, copy=False)

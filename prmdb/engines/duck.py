@@ -65,6 +65,8 @@ def open_engine(connection: Connection, settings: Settings | None = None) -> Ite
     """Borrow a connection for one call. Calls that share a connection take turns."""
     if not isinstance(connection, Connection):
         kind = type(connection).__name__
+        if kind == "SparkSession":
+            raise PrmdbError("This is not offered on Spark. Give a DuckDB connection.")
         raise PrmdbError(f"Expected a DuckDB connection, not a {kind}. Open one with duckdb.connect(path).")
     engine = DuckEngine(connection)
     with _locks.setdefault(connection, threading.RLock()), translated_errors(), ExitStack() as stack:

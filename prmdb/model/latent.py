@@ -180,8 +180,8 @@ class PeriodTerm(Term, tag="period"):
 
     def sql(self, query: ScoreQuery) -> list[str]:
         place = f"CAST({query.row(self.places, query.value(self.key))}[1] AS BIGINT)"
-        seconds = f"{query.value(self.time)} * {literal(self.unit)} + {literal(_ROUNDING)}"
-        period = query.let(f"floor(({seconds}) / {self.seconds}) - {literal(float(self.first))}")
+        number = period_sql(query.value(self.time), self.unit, self.seconds)
+        period = query.let(f"{number} - {literal(float(self.first))}")
         inside = f"CASE WHEN {period} >= 0 AND {period} < {self.count} THEN CAST({period} AS BIGINT) END"
         return query.lookup(self.weights, f"{place} * {self.count} + {inside}")
 
@@ -200,6 +200,11 @@ def period_numbers(times: Floats, unit: float, seconds: int) -> Ints:
     """The period since 1970 of each time, which counts in `unit` seconds, or NO_PERIOD where it is unknown."""
     periods = np.floor((times * unit + _ROUNDING) / seconds)
     return np.where(np.abs(periods) < 2**52, periods, NO_PERIOD).astype(np.int64)
+
+
+def period_sql(time: str, unit: float, seconds: int) -> str:
+    """`period_numbers` as SQL, with NULL where the time is unknown."""
+    return f"floor(({time} * {literal(unit)} + {literal(_ROUNDING)}) / {seconds})"
 
 
 def _spelled(members: Members, batch: Batch) -> list[str]:

@@ -1,5 +1,6 @@
 """Models as rows in the schema `prmdb`. docs/storage.md describes the format."""
 
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -12,6 +13,8 @@ from prmdb.engines.sql import literal
 from prmdb.errors import PrmdbError, match
 from prmdb.model.fitted import Fitted
 from prmdb.model.weights import Weights
+from prmdb.store.places import Place
+from prmdb.store.shelf import Shelf
 from prmdb.values import replace
 
 FORMAT = 1
@@ -44,12 +47,23 @@ def weight_rows(parts: list[Weights]) -> pa.Table:
     return pa.table(columns)
 
 
-def save(engine: DuckEngine, name: str, fitted: Fitted) -> None:
+def save(engine: Place, name: str, fitted: Fitted) -> None:
     """Store a model, replacing one of the same name, in one transaction."""
     if not isinstance(name, str) or not name.strip():
         raise PrmdbError(f"A model's name must be text that is not empty, not {name!r}.")
     definition, parts = encode(fitted)
     target = fitted.target.name if fitted.target else None
+    if isinstance(engine, Shelf):
+        said = {
+            "name": name,
+            "format": FORMAT,
+            "kind": fitted.kind,
+            "saved": datetime.now(),
+            "definition": definition,
+        }
+        row = pa.Table.from_pylist([said]).append_column("target", pa.array([target], pa.string()))
+        engine.put(name, row, weight_rows(parts))
+        return
     header = ", ".join(map(literal, [name, FORMAT, fitted.kind, target]))
     with engine.transaction():
         engine.create_catalog()
@@ -60,7 +74,7 @@ def save(engine: DuckEngine, name: str, fitted: Fitted) -> None:
         engine.execute(f"INSERT INTO {engine.own('weights')} SELECT {literal(name)}, * FROM {rows}")
 
 
-def listing(engine: DuckEngine) -> pa.Table:
+def listing(engine: Place) -> pa.Table:
     """The stored models: `name`, `kind`, `target` and `saved`."""
     columns = "name, kind, target, CAST(date_trunc('second', saved) AS TIMESTAMP) AS saved"
     if engine.has_own("models"):
@@ -69,7 +83,7 @@ def listing(engine: DuckEngine) -> pa.Table:
     return pa.schema(types).empty_table()
 
 
-def resolve(engine: DuckEngine, name: str | None) -> str:
+def resolve(engine: Place, name: str | None) -> str:
     """The stored model that a name spells. No name means the only one."""
     stored: list[str] = listing(engine)["name"].to_pylist()
     if not stored:
@@ -79,7 +93,7 @@ def resolve(engine: DuckEngine, name: str | None) -> str:
     return stored[0] if name is None else match(name, stored, "model")
 
 
-def load(engine: DuckEngine, name: str) -> Fitted:
+def load(engine: Place, name: str) -> Fitted:
     """Read a stored model. Its layout is not bound to any tables yet."""
     header = engine.fetch(
         f"SELECT format, definition FROM {engine.own('models')} WHERE name = {literal(name)}"
@@ -112,7 +126,10 @@ def load(engine: DuckEngine, name: str) -> Fitted:
     return replace(fitted, layout=replace(fitted.layout, relations={}))
 
 
-def drop(engine: DuckEngine, name: str) -> None:
+def drop(engine: Place, name: str) -> None:
+    if isinstance(engine, Shelf):
+        engine.remove(resolve(engine, name))
+        return
     with engine.transaction():
         _delete(engine, resolve(engine, name))
 

@@ -17,6 +17,7 @@ from prmdb.schema.classes import DAY, Class
 from prmdb.values import replace
 
 PERIODS = (30 * DAY, DAY, 600, 1)
+MOST_PERIODS = 0.7  # for each dyad
 MOST_MEMBERS = 2**24  # A member's place is stored as a 32-bit float.
 
 
@@ -60,9 +61,12 @@ def time_feature(cls: Class) -> tuple[Feature, float] | None:
 
 
 def period_sources(
-    key: Feature, keys: pa.Array, members: Ints, time: tuple[Feature, float], times: Floats
+    key: Feature, keys: pa.Array, members: Ints, time: tuple[Feature, float], times: Floats, dyads: int
 ) -> list[tuple[Source, Ints]]:
-    """Each length of period that splits members' dyads further, but not into singles, with the dyads' codes."""
+    """Each length of period that splits members' dyads further, but not into singles, with the dyads' codes.
+
+    `members` and `times` are those of all the `dyads`, or of one in each period.
+    """
     feature, unit = time
     if len(keys) > MOST_MEMBERS or np.isnan(times).all():
         return []
@@ -78,10 +82,9 @@ def period_sources(
         count = int(periods.max()) - first + 1
         if not 0 < count < 2**37:
             continue
-        # A member's dyads of unknown time share a code, under a key that no row can ask for.
-        ids = np.where(known, members * count + periods - first, -2 - members)
+        ids = _period_ids(members, periods, first, count)
         begins = np.diff(ids, prepend=-1) != 0
-        if not 1.3 * coarser < begins.sum() < 0.7 * len(ids):
+        if not 1.3 * coarser < begins.sum() < MOST_PERIODS * dyads:
             continue
         coarser, codes = int(begins.sum()), np.empty(len(ids), np.int32)
         codes[order] = np.cumsum(begins) - 1
@@ -91,3 +94,14 @@ def period_sources(
         examples = Batch(coarser, {feature: times[begins]}, {key: keys.take(members[begins])})
         found.append((Source(Context(coarser, owned=True), blank, examples), codes))
     return found
+
+
+def period_codes(term: PeriodTerm, members: Ints, times: Floats) -> Ints:
+    """The codes of some of the dyads that a source was made for."""
+    periods = period_numbers(times, term.unit, term.seconds)
+    return term.weights.find(_period_ids(members.astype(np.int64), periods, term.first, term.count))
+
+
+def _period_ids(members: Ints, periods: Ints, first: int, count: int) -> Ints:
+    """A member's dyads of unknown time share a code, under a key that no row can ask for."""
+    return np.where(periods != NO_PERIOD, members * count + periods - first, -2 - members)

@@ -1,13 +1,16 @@
 """The rows that LFL learns from, as codes, and their arrangement in a grid of blocks."""
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from prmdb.arrays import Floats, Ints
 from prmdb.kernels import grid as kernels
+from prmdb.kernels.descent import Members, Rules, Shared, descend
 from prmdb.kernels.pool import run_parallel
 from prmdb.learn.lfl.spill import allocate, release, too_large
 from prmdb.settings.common import Settings
@@ -49,59 +52,66 @@ class Dyads:
     @cached_property
     def counts(self) -> list[Ints]:
         """For each field, the number of dyads that have each code."""
-        sizes = [*self.members, self.labels, *(context.codes for context in self.contexts)]
-        counts: list[Ints] = [np.zeros(size, np.int64) for size in sizes]
-        for batch in self.stream():
-            for codes, count in zip(batch, counts, strict=True):
-                kernels.tally(codes, count)
-        return counts
+        return tally(self.stream(), self.sizes)
+
+    @property
+    def sizes(self) -> list[int]:
+        """For each field, the number of codes."""
+        return [*self.members, self.labels, *(context.codes for context in self.contexts)]
+
+    @property
+    def side(self) -> int:
+        """The number of blocks along each side of the grid. It is a power of two."""
+        return int(min(LARGEST_SIDE, 2 ** (max(1, len(self) // BLOCK_ROWS).bit_length() - 1 >> 1)))
+
+    def arranged(self, held: int, tied: bool, settings: Settings) -> "Grid":
+        return LocalGrid(self, held, tied, settings)
 
 
-class Grid:
+def tally(batches: Iterable[Ints], sizes: list[int]) -> list[Ints]:
+    counts: list[Ints] = [np.zeros(size, np.int64) for size in sizes]
+    for batch in batches:
+        for codes, count in zip(batch, counts, strict=True):
+            kernels.tally(codes, count)
+    return counts
+
+
+class Step(NamedTuple):
+    """What `descend` takes besides the dyads."""
+
+    left: Members
+    right: Members
+    shared: Shared
+    rules: Rules
+    pace: float
+    short: tuple[int, ...]
+
+
+class Grid(ABC):
     """Dyads in shuffled blocks. The blocks of a round share no member, so they can train at the same time.
 
     The grid depends on the set of dyads and the seed alone, so a model is the same on any number of threads.
     The end of each block is held out. A context that is not owned has a copy of its codes for each slot.
     """
 
-    def __init__(self, dyads: Dyads, held: int, tied: bool, settings: Settings) -> None:
-        self.side = side = min(LARGEST_SIDE, 2 ** (max(1, len(dyads) // BLOCK_ROWS).bit_length() - 1 >> 1))
-        counts = dyads.counts[:LABEL]
-        stripes = [_stripes(counts[0] + counts[1] if tied else count, side) for count in counts]
-        sizes = np.zeros(side * side, np.int64)
-        for batch in dyads.stream():
-            kernels.count_blocks(batch, stripes[0], stripes[1], side, tied, sizes)
+    held: Ints  # [fields, rows], with the dyads' codes
+
+    def __init__(self, dyads: Dyads, sizes: Ints, held: int) -> None:
+        self.side = dyads.side
         self.starts = np.concatenate([[0], np.cumsum(sizes)])
-        self.rows = allocate(
-            len(dyads), len(dyads.counts), too_large(len(dyads) * len(dyads.counts), settings)
-        )
-        ends = self.starts[:-1].copy()
-        for batch in dyads.stream():
-            kernels.deal(batch, stripes[0], stripes[1], side, tied, ends, self.rows)
-            release(self.rows)
+        self.copies = np.array([1 if context.owned else self.side for context in dyads.contexts], np.int64)
+        codes = np.array([context.codes for context in dyads.contexts], np.int64)
+        self.offsets = np.concatenate([[0], np.cumsum(self.copies * codes)])
+        self._shifts = self.offsets[:-1] + codes * (np.arange(self.side)[:, None] % self.copies)
+        self._held = self._shares(held)
 
-        self.copies = np.array([1 if context.owned else side for context in dyads.contexts], np.int64)
-        self._codes = np.array([context.codes for context in dyads.contexts], np.int64)
-        self.offsets = np.concatenate([[0], np.cumsum(self.copies * self._codes)])
-        self._held = np.diff(self.starts * held // len(dyads))
-        pieces = run_parallel(
-            lambda number: self._finish_round(number, settings.seed), range(side), settings.workers
-        )
-        self.held: Ints = np.ascontiguousarray(np.vstack(pieces).T)  # [fields, rows], with the dyads' codes
+    @abstractmethod
+    def train(self, blocks: Ints, step: Step) -> None:
+        """Take a step for each dyad of a round's `blocks`."""
 
-    def _finish_round(self, number: int, seed: int) -> Ints:
-        """Shuffle a round's blocks and point their contexts at their slots. Returns its held-out dyads."""
-        first = number * self.side
-        held = []
-        for slot in range(self.side):
-            block = self.rows[self.starts[first + slot] : self.starts[first + slot + 1]]
-            # Sorting first makes the model independent of the order in which the rows were read.
-            kernels.shuffle(block, np.sort(kernels.fingerprints(block)), seed + first + slot)
-            held.append(block[len(block) - self._held[first + slot] :].copy())
-            if len(self.copies):
-                block[:, LABEL + 1 :] += self.offsets[:-1] + self._codes * (slot % self.copies)
-        release(self.rows)
-        return np.vstack(held)
+    @abstractmethod
+    def pairs(self, most: int) -> Ints:
+        """The members of every dyad, or of a random sample of about `most`, as [2, rows]."""
 
     def blocks(self, number: int, hold_out: bool) -> Ints:
         """The blocks of a round that have rows, as [blocks, 3]: slot, start and stop."""
@@ -110,14 +120,78 @@ class Grid:
         blocks = np.column_stack([np.arange(self.side), self.starts[these], stops])
         return blocks.compress(stops > self.starts[these], axis=0)
 
+    def _shares(self, most: int) -> Ints:
+        """Each block's part of a sample of `most` dyads."""
+        return np.diff(self.starts * min(most, self.starts[-1]) // self.starts[-1])
+
+
+class LocalGrid(Grid):
+    """The blocks are in this process, or in its temporary file, and train on threads."""
+
+    def __init__(self, dyads: Dyads, held: int, tied: bool, settings: Settings) -> None:
+        cuts, fields = Cuts.of(dyads, tied), len(dyads.sizes)
+        super().__init__(dyads, cuts.sizes(dyads.stream()), held)
+        self._threads = settings.workers
+        self.rows = allocate(len(dyads), fields, too_large(len(dyads) * fields, settings))
+        ends = self.starts[:-1].copy()
+        for batch in dyads.stream():
+            kernels.deal(batch, *cuts, ends, self.rows)
+            release(self.rows)
+
+        def finish_round(number: int) -> Ints:
+            pieces = []
+            for place, shift in enumerate(self._shifts, number * self.side):
+                block = self.rows[self.starts[place] : self.starts[place + 1]]
+                pieces.append(finish_block(block, settings.seed + place, self._held[place], shift))
+            release(self.rows)
+            return np.vstack(pieces)
+
+        self.held = np.vstack(run_parallel(finish_round, range(self.side), self._threads)).T.copy()
+
+    def train(self, blocks: Ints, step: Step) -> None:
+        shares = np.array_split(blocks, min(self._threads, len(blocks)))
+        run_parallel(
+            lambda share: descend(self.rows, np.ascontiguousarray(share), *step), shares, self._threads
+        )
+        release(self.rows)
+
     def pairs(self, most: int) -> Ints:
-        """The members of every dyad, or of a random sample of about `most`, as [2, rows]."""
-        sizes = np.diff(self.starts * min(most, len(self.rows)) // len(self.rows))
         pieces = []
-        for start, size in zip(self.starts, sizes, strict=False):
+        for start, size in zip(self.starts, self._shares(most), strict=False):
             pieces.append(self.rows[start : start + size, :LABEL].T.copy())
             release(self.rows)
         return np.hstack(pieces)
+
+
+class Cuts(NamedTuple):
+    """The stripe of each member of each side, which together say what block a dyad is in."""
+
+    left: Ints
+    right: Ints
+    side: int
+    tied: bool
+
+    @staticmethod
+    def of(dyads: Dyads, tied: bool) -> "Cuts":
+        counts = dyads.counts[:LABEL]
+        left, right = (_stripes(counts[0] + counts[1] if tied else count, dyads.side) for count in counts)
+        return Cuts(left, right, dyads.side, tied)
+
+    def sizes(self, batches: Iterable[Ints]) -> Ints:
+        """The number of these dyads in each block."""
+        sizes = np.zeros(self.side**2, np.int64)
+        for batch in batches:
+            kernels.count_blocks(batch, *self, sizes)
+        return sizes
+
+
+def finish_block(block: Ints, seed: int, held: int, shift: Ints) -> Ints:
+    """Shuffle a block [rows, fields], and point its contexts at its slot. Returns its held-out dyads."""
+    # Sorting first makes the model independent of the order in which the rows were read.
+    kernels.shuffle(block, np.sort(kernels.fingerprints(block)), seed)
+    held_out = block[len(block) - held :].copy()
+    block[:, LABEL + 1 :] += shift
+    return held_out
 
 
 def _stripes(counts: Ints, side: int) -> Ints:

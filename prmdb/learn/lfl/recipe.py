@@ -55,7 +55,9 @@ class Recipe:
         """The bytes of the weights, their centres, the best copy so far, and the features of the centres."""
         width = self.parts(dyads.labels) * padded(self.rank) + padded(dyads.labels)
         contexts = sum(context.codes for context in dyads.contexts) * padded(dyads.labels)
-        return 4 * (sum(dyads.members) * (5 * width + 2 * self.pooling * pooled_rank(self)) + 3 * contexts)
+        matrices = (self.form == "matrix") * dyads.labels * padded(self.rank) ** 2 * (dyads.side + 3)
+        members = sum(dyads.members) * (5 * width + 2 * self.pooling * pooled_rank(self))
+        return 4 * (members + 3 * contexts + matrices)
 
 
 def pooled_rank(recipe: Recipe) -> int:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmdb.arrays import Floats, Ints
-from prmdb.kernels.descent import Members, Rules, Shared, descend
+from prmdb.kernels.descent import Members, Rules, Shared
 from prmdb.kernels.lanes import WIDTH, aligned, padded
 from prmdb.kernels.pool import run_parallel
 from prmdb.learn.lfl.centres import Descriptions, Ridge
-from prmdb.learn.lfl.dyads import LABEL, Dyads, Grid
+from prmdb.learn.lfl.dyads import LABEL, Dyads, Step
 from prmdb.learn.lfl.recipe import Recipe
-from prmdb.learn.lfl.spill import release
 from prmdb.model.factors import SIDES, Factors
 from prmdb.settings.common import Deadline
 from prmdb.settings.lfl import LFLSettings
@@ -49,7 +48,7 @@ class Course:
 
     def __init__(self, dyads: Dyads, settings: LFLSettings, held: int) -> None:
         self.dyads, self.settings = dyads, settings
-        self.grid = Grid(dyads, held, dyads.one_table and settings.vectors != "directed", settings)
+        self.grid = dyads.arranged(held, dyads.one_table and settings.vectors != "directed", settings)
         self.descriptions = Descriptions(dyads, self.grid, settings.seed, settings.budget)
 
 
@@ -220,13 +219,8 @@ class Trainer:
     def _round(self, blocks: Ints, pace: float) -> None:
         if not len(blocks):
             return
-        grid, shared, workers = self.course.grid, self.shared, min(self.threads, len(blocks))
-        run_parallel(
-            lambda share: descend(grid.rows, share, *self.members, shared, self.rules, pace, self._short),
-            [np.ascontiguousarray(share) for share in np.array_split(blocks, workers)],
-            self.threads,
-        )
-        release(grid.rows)
+        grid, shared = self.course.grid, self.shared
+        grid.train(blocks, Step(*self.members, shared, self.rules, pace, self._short))
         rows = blocks[:, 2] - blocks[:, 1]
         votes = np.bincount(blocks[:, 0], rows / rows.sum(), grid.side).astype(np.float32)
         for copies in [shared.scales, shared.matrices, *self._context_copies()]:
