@@ -37,7 +37,8 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise PrmdbError(f"{purpose} needs {module}. Run: pip install 'prmdb[{extra}]'") from error
+        way = f"In prmdb's folder, run: pip install '.[{extra}]'"
+        raise PrmdbError(f"{purpose} needs {module}. {way}") from error
 
 
 def printable(text: str, keep: str = "") -> str:

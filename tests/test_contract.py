@@ -89,6 +89,7 @@ def test_contributions_sum_to_the_log_odds(model):
             model.explain(**options)
             .group_by(["sale_id", "probability"], use_threads=False)
             .aggregate([("contribution", "sum")])
+            .sort_by("sale_id")
         )
         p = model.predict()["p_A" if options else "probability"].to_numpy()
         np.testing.assert_allclose(sums["contribution_sum"], np.log(p / (1 - p)), atol=1e-9)

@@ -12,7 +12,7 @@ from prmdb.engines.base import Engine
 from prmdb.engines.sql import Pipeline, equal
 from prmdb.errors import PrmdbError
 from prmdb.features.feature import Feature, Filter
-from prmdb.features.query import FeatureQuery, Roots
+from prmdb.features.query import FeatureQuery, Roots, bag_entry
 from prmdb.features.rows import Rows
 from prmdb.schema.checks import check_keys
 from prmdb.schema.classes import Layout
@@ -22,15 +22,11 @@ _CHAINS_PER_QUERY = 6
 
 @dataclass(frozen=True)
 class Bag:
-    """Entry i says that row `rows[i]` reaches `items[i]` by `counts[i]` paths. Entries are in no order."""
+    """Entry i says that row `rows[i]` has the number `weights[i]` for `items[i]`. Entries are in no order."""
 
     rows: Ints
     items: pa.Array
-    counts: Floats
-
-    def weights(self, size: int) -> Floats:
-        """Each entry's value in its row's vector, which has length 1."""
-        return np.sqrt(self.counts / np.bincount(self.rows, self.counts, size)[self.rows])
+    weights: Floats
 
 
 @dataclass
@@ -56,7 +52,7 @@ def fetch_batch(engine: Engine, layout: Layout, rows: Rows, features: Iterable[F
     features = list(dict.fromkeys(features))
     for feature in features:
         if feature.aggregate == "bag":
-            batch.bags[feature] = fetch_bag(engine, layout, rows, feature)
+            batch.bags[feature] = _fetch_bag(engine, layout, rows, feature)
     for some in in_queries([feature for feature in features if feature.aggregate != "bag"]):
         table = engine.fetch(select_features(layout, rows.roots, some, [f"r._row - {rows.start} AS _row"]))
         if table.num_rows != rows.count:
@@ -99,13 +95,14 @@ def select_features(
     return pipeline.finish(f"SELECT {', '.join(columns)} FROM {source}")
 
 
-def fetch_bag(engine: Engine, layout: Layout, rows: Rows, feature: Feature, member: str | None = None) -> Bag:
-    """What a many-valued chain reaches from each row: the bag's items, or `member`, SQL over a last row `r`."""
+def _fetch_bag(engine: Engine, layout: Layout, rows: Rows, feature: Feature) -> Bag:
+    """The items that a many-valued chain reaches from each row. A row's plain bag is a vector of length 1."""
     pipeline = Pipeline()
     query = FeatureQuery(layout, rows.roots, pipeline)
-    step, on = query.members(feature, member) if member else query.bag(feature)
+    step, on = query.bag(feature)
     pairs = f"{query.source()} JOIN {step} AS b ON {equal([f'b.{column}' for column in on], on.values())}"
-    table = engine.fetch(
-        pipeline.finish(f"SELECT r._row - {rows.start}, b._item, CAST(b.t0 AS DOUBLE) FROM {pairs}")
-    )
-    return Bag(table.column(0).to_numpy(), table.column(1).combine_chunks(), table.column(2).to_numpy())
+    columns = f"r._row - {rows.start}, b._item, CAST(b.t0 AS DOUBLE), {bag_entry(feature, 'b')}"
+    owners, items, counts, entries = engine.fetch(pipeline.finish(f"SELECT {columns} FROM {pairs}")).columns
+    owners = owners.to_numpy()
+    lengths = np.sqrt(np.bincount(owners, counts.to_numpy()))
+    return Bag(owners, items.combine_chunks(), entries.to_numpy() / lengths[owners])

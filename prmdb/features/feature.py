@@ -47,6 +47,7 @@ class Feature(Frozen):
 
     A `share` is of the code `label`. A share or a mean starts from `strength` imagined rows whose value is
     `prior`. A `protected` feature never sees the root row's own cell: see `prmdb.features.reduction`.
+    In a bag `by` an ordered attribute, a row counts for or against its item as it is above or below the middle.
     """
 
     table: str
@@ -59,6 +60,7 @@ class Feature(Frozen):
     strength: float = 0.0
     decay: Decay | None = None
     protected: bool = False
+    by: Attribute | None = None
 
     def __post_init__(self) -> None:
         if [slot.source for slot in self.chain] != [self.table, *(slot.target for slot in self.chain)][:-1]:
@@ -101,6 +103,7 @@ class Feature(Frozen):
         path = ".".join([self.table, *(slot.name for slot in self.chain)])
         path += f"[{self.filter.name}]" if self.filter else ""
         path += f".{self.attribute.field.name}{label}" if self.attribute else ""
+        path += f" by {self.by.field.name}" if self.by else ""
         if self.decay:
             return f"recent_{function}({path}, {self.decay.half_life / DAY:.3g} days)"
         return path if function in ("label", "value", "key") else f"{function}({path})"
@@ -120,8 +123,8 @@ class Feature(Frozen):
         for slot in [*self.chain, *(slot for _, time in times for slot in time.chain)]:
             yield from ((side.source, column) for side in (slot, slot.reverse) for column in side.columns)
         yield from ((time.chain[-1].target if time.chain else table, time.column) for table, time in times)
-        if self.attribute:
-            yield from ((self.end, column) for column in self.attribute.columns)
+        for attribute in filter(None, [self.attribute, self.by]):
+            yield from ((self.end, column) for column in attribute.columns)
         if self.filter:
             yield from self.filter.feature.reads(layout)
 

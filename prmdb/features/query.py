@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from prmdb.engines.sql import Pipeline, equal, name
+from prmdb.engines.sql import Pipeline, equal, literal, name
 from prmdb.features.aggregates import AGGREGATES, Members
 from prmdb.features.feature import Feature
 from prmdb.features.joins import Joins, fold_sql, key_sql
@@ -55,7 +55,10 @@ class FeatureQuery:
         return " ".join([self.rows.sql, *joins])
 
     def bag(self, feature: Feature) -> tuple[str, dict[str, str]]:
-        """A step with a bag's `_item` and its count `t0`, and the root's value for each other column of it."""
+        """A step with a bag's `_item` and its count `t0`, and the root's value for each other column of it.
+
+        `bag_entry` gives the item's number from that step.
+        """
         assert feature.attribute is not None
         item = key_sql(
             [feature.attribute.field.sql("r")], [self.layout[feature.end].columns[feature.attribute.column]]
@@ -66,6 +69,9 @@ class FeatureQuery:
         """As `bag`, where an item is the value of `member`, SQL over a last row `r` that passes the filter."""
         reduction = self._new_reduction(feature.chain)
         reduction.total("sum", "1")
+        if by := feature.by:
+            middle, third = literal((by.domain.size - 1) / 2), literal(by.domain.size / 3)
+            reduction.total("sum", f"coalesce(({reduction.cell(by.code_sql('r'))} - {middle}) / {third}, 0)")
         if feature.filter:
             member = f"CASE WHEN {feature.filter.sql(_code(feature.filter.feature, reduction.last))} THEN {member} END"
         reduction.carry("_item", member)
@@ -159,10 +165,15 @@ class FeatureQuery:
         earlier = f"{equal([f'e.{column}' for column in reduction.keys], keys)} AND e._time < m._time"
         groups = ", ".join([*keys, "m._time", "e._item"])
         pairs = f"{self._moments(reduction)} AS m JOIN {step} AS e ON {earlier}"
-        step = self.pipeline.add(
-            "earlier_items", f"SELECT {groups}, sum(e.t0) AS t0 FROM {pairs} GROUP BY {groups}"
-        )
+        totals = select_list(reduction.regrouped())
+        step = self.pipeline.add("earlier_items", f"SELECT {groups}, {totals} FROM {pairs} GROUP BY {groups}")
         return step, on | {"_time": self.now(self.rows)}
+
+
+def bag_entry(feature: Feature, alias: str) -> str:
+    """An item's number in its row's vector, before that is divided by the root of the row's total count."""
+    root = f"sqrt(CAST({alias}.t0 AS DOUBLE))"
+    return f"{alias}.t1 / {root}" if feature.by else root
 
 
 def _left_join(step: str, alias: str, on: dict[str, str]) -> str:

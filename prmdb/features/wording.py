@@ -27,6 +27,7 @@ def describe(layout: Layout, feature: Feature, *, every_label: bool = False) -> 
             text = f"number of {rows}"
         case "bag":
             text = f"which {_plural(subject)} occur in {rows}"
+            text += f", and with what {_subject(feature.by)}" if feature.by else ""
         case "share" if every_label:
             text = f"{subject} among {rows}"
         case "share" if feature.attribute:

@@ -132,7 +132,7 @@ class BagTerm(KeyTerm, tag="bag"):
 
     def scores(self, batch: Batch) -> Floats:
         bag = batch.bags[self.feature]
-        entries = self.weights.lookup(bag.items).T * bag.weights(batch.size)
+        entries = self.weights.lookup(bag.items).T * bag.weights
         return np.column_stack([np.bincount(bag.rows, column, batch.size) for column in entries])
 
     def sql(self, query: ScoreQuery) -> list[str]:

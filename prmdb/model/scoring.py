@@ -7,7 +7,7 @@ import numpy as np
 
 from prmdb.engines.sql import Pipeline, equal, literal, name
 from prmdb.features.feature import Feature
-from prmdb.features.query import FeatureQuery, Roots
+from prmdb.features.query import FeatureQuery, Roots, bag_entry
 from prmdb.features.reduction import select_list
 from prmdb.model.weights import Weights
 from prmdb.schema.classes import Layout
@@ -71,11 +71,11 @@ class ScoreQuery:
         return alias
 
     def bag(self, feature: Feature, weights: Weights) -> list[str]:
-        """Each weight summed over a bag's items, as `prmdb.features.batch.Bag.weights` scales them."""
+        """Each weight summed over a bag's items, times their numbers."""
         items, on = self.features.bag(feature)
-        count, groups = "CAST(b.t0 AS DOUBLE)", ", ".join(f"b.{column}" for column in on)
+        entry, groups = bag_entry(feature, "b"), ", ".join(f"b.{column}" for column in on)
         sums = {
-            f"s{i}": f"sum(w.weights[{i + 1}] * sqrt({count})) / sqrt(sum({count}))"
+            f"s{i}": f"sum(w.weights[{i + 1}] * {entry}) / sqrt(CAST(sum(b.t0) AS DOUBLE))"
             for i in range(weights.width)
         }
         weighted = f"{items} AS b LEFT JOIN {self.stored(weights)} AS w ON w.{key_column(weights)} = b._item"

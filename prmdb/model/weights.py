@@ -15,8 +15,8 @@ class Weights:
     """Rows of float32 `values` [n, width], each under a distinct key. Keys are all int64, or all text."""
 
     def __init__(self, values: Array, keys: "Array | pa.Array | None" = None) -> None:
-        keys = pa.array(np.arange(len(values)) if keys is None else keys)
-        self.keys: pa.Array = keys.cast(pa.int64() if pa.types.is_integer(keys.type) else pa.string())
+        given = pa.array(np.arange(len(values)) if keys is None else keys)
+        self.keys: pa.Array = given.cast(pa.int64() if pa.types.is_integer(given.type) else pa.string())
         self.values: Floats = np.ascontiguousarray(values, dtype=np.float32)
         if self.values.ndim != 2 or len(self.values) != len(self.keys) or self.keys.null_count:
             raise ValueError("weights need one key for each row")
@@ -39,7 +39,7 @@ class Weights:
             found: Ints = pc.index_in(keys, value_set=self.keys).fill_null(-1).to_numpy()
             return found
         numbers = keys if isinstance(keys, np.ndarray) else keys.fill_null(-1).to_numpy()
-        return self._dense[np.clip(numbers, -1, len(self._dense) - 1)]
+        return self._dense.take(np.clip(numbers, -1, len(self._dense) - 1))
 
     def lookup(self, keys: "Array | pa.Array") -> Floats:
         """The row for each key, [keys, width], with zeros for a key that has none."""

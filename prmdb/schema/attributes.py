@@ -102,7 +102,7 @@ class Domain(Frozen):
     def names(self) -> list[str]:
         """Each code as text. A bin is named by its range."""
         if self.cuts:
-            return [f"{spell(low)}..{spell(high)}" for low, high in pairwise(self.edges)]
+            return [f"{low}..{high}" for low, high in pairwise(_short(self.edges))]
         return [spell(label) for label in self.labels] + [OTHER] * self.pooled
 
     def code_sql(self, value: str) -> str:
@@ -116,6 +116,15 @@ class Domain(Frozen):
         if self.pooled:
             cases += f" ELSE CASE WHEN {value} IS NOT NULL THEN {len(self.labels)} END"
         return f"CASE {value} {cases} END"
+
+
+def _short(numbers: tuple[float, ...]) -> list[str]:
+    """Numbers as text, with five digits or as many more as keep them apart. Whole parts are never rounded."""
+    for digits in range(5, 18):
+        texts = [f"{number:.{max(digits, min(len(f'{abs(number):.0f}'), 15))}g}" for number in numbers]
+        if len(set(texts)) == len(set(numbers)):
+            break
+    return texts
 
 
 def bin_sql(value: str, cuts: tuple[float, ...]) -> str:

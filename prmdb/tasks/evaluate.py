@@ -23,6 +23,8 @@ from prmdb.tasks.new_rows import TRUTH, new_rows
 from prmdb.tasks.predict import probabilities
 from prmdb.values import replace
 
+_MOST_SCORED = 2_000_000  # so that memory does not grow with the table
+
 
 def cross_validate(engine: Engine, problem: Problem, protocol: Protocol) -> Scores:
     """Fit afresh for each block of rows, with its targets hidden, and score all the blocks together."""
@@ -31,13 +33,17 @@ def cross_validate(engine: Engine, problem: Problem, protocol: Protocol) -> Scor
         raise PrmdbError("evaluate needs a column to predict. Give one, such as --target TABLE.COLUMN.")
     eligible = condition(engine, problem.layout, target.table, settings.where)
     blocks = assign_blocks(engine, problem.layout, target, eligible, protocol, settings.seed)
+    (held_out,) = engine.row(
+        f"SELECT count(*) FROM {blocks.layout.relation(target.table)} AS t WHERE {BLOCK} >= 0"
+    )
+    share = min(1.0, _MOST_SCORED / held_out)
     parts: list[tuple[Floats, Ints, Floats, Floats]] = []
     with progress("Folds", len(blocks.tests), "fold") as bar:
         for block in blocks.tests:
             with engine.scope():
                 hidden = blocks.layout.hiding(target.table, target.column, blocks.hidden(block))
                 fitted = learn(engine, dataclasses.replace(problem, layout=hidden))
-                chosen = f"{BLOCK} = {block}"
+                chosen = f"{BLOCK} = {block} AND hash(_position) % {_MOST_SCORED} < {share * _MOST_SCORED}"
                 rows = select_rows(engine, hidden, target.table, chosen, order="_position")
                 found = [part for _, part in probabilities(engine, fitted, target, rows, settings)]
                 tested = f"(SELECT * FROM {blocks.layout.relation(target.table)} AS t WHERE {chosen})"
@@ -45,8 +51,10 @@ def cross_validate(engine: Engine, problem: Problem, protocol: Protocol) -> Scor
                 baseline = np.tile(frequencies(engine, hidden, target, eligible), (rows.count, 1))
                 parts.append((np.concatenate(found), codes, baseline, numbers))
             bar.update()
-    found, codes, baseline, numbers = map(np.concatenate, zip(*parts, strict=True))
-    return replace(score(target.domain, found, codes, baseline, numbers), method=blocks.method)
+    scores = score(target.domain, *map(np.concatenate, zip(*parts, strict=True)))
+    return replace(
+        scores, method=blocks.method + f", of which {_MOST_SCORED:,} or so are scored" * (share < 1)
+    )
 
 
 def score_rows(engine: Engine, fitted: Fitted, target: Attribute, source: Any, settings: Settings) -> Scores:

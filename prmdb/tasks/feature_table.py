@@ -9,7 +9,7 @@ from prmdb.tasks.columns import distinct_names, key_columns
 
 
 def features_sql(fitted: Fitted, attribute: Attribute, roots: Roots, order: str = "") -> str:
-    """A query for the rows' keys, then a column for each feature under its name. A bag has no one value, so no column."""
+    """A query for the rows' keys, then each feature under its name. A bag has no one value, so no column."""
     pipeline = Pipeline()
     query = FeatureQuery(fitted.layout, roots, pipeline)
     keys = key_columns(fitted.layout[roots.table], attribute)
@@ -24,4 +24,5 @@ def features_sql(fitted: Fitted, attribute: Attribute, roots: Roots, order: str 
 def _readable(feature: Feature, value: str) -> str:
     if not feature.levels:
         return value if feature.aggregate == "key" else f"CAST({value} AS DOUBLE)"
-    return f"CASE {value} {' '.join(f'WHEN {code} THEN {literal(text)}' for code, text in enumerate(feature.level_names))} END"
+    cases = " ".join(f"WHEN {code} THEN {literal(text)}" for code, text in enumerate(feature.level_names))
+    return f"CASE {value} {cases} END"

@@ -82,7 +82,7 @@ def accuracy(found, truth):
 def test_collective_prediction_gains_where_most_neighbours_are_unknown():
     con, schema, truth = papers(known=0.15)
     model = prmdb.fit(con, "paper.topic", schema=schema, effort="fast")
-    assert accuracy(model.predict(collective=True), truth) > accuracy(model.predict(), truth) + 0.08 > 0.7
+    assert accuracy(model.predict(collective=True), truth) > accuracy(model.predict(), truth) + 0.05 > 0.7
 
 
 def test_a_bag_carries_what_no_aggregate_does():

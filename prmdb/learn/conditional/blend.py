@@ -1,5 +1,7 @@
 """Weigh the parts on held-out rows, and add their terms up."""
 
+from itertools import chain
+
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import astuple
@@ -9,7 +11,7 @@ from prmdb.learn.conditional.part import Part
 from prmdb.learn.conditional.sample import Sample
 from prmdb.model.cpd import AnyTerm
 from prmdb.model.linear import KeyTerm, LinearTerm
-from prmdb.model.table import TableTerm
+from prmdb.model.table import TableTerm, constant
 from prmdb.model.weights import Weights
 from prmdb.values import replace
 
@@ -59,7 +61,7 @@ def _fitted(sample: Sample, parts: list[Part], least: Floats) -> Floats:
     moves = np.array([part.held_out - sample.baseline for part in parts])
     own = moves[:, np.arange(len(sample.tested)), sample.codes[sample.tested]].sum(axis=1)
     equal = np.full(len(parts), 1 / len(parts))
-    weights = np.maximum(equal, least)
+    weights: Floats = np.maximum(equal, least)
 
     def loss(tried: Floats) -> float:
         return float(
@@ -84,7 +86,19 @@ def _fitted(sample: Sample, parts: list[Part], least: Floats) -> Floats:
     return weights
 
 
-def added(terms: list[AnyTerm]) -> list[AnyTerm]:
+def weighted_terms(sample: Sample, parts: list[Part], weights: Floats) -> tuple[list[AnyTerm], list[AnyTerm]]:
+    """The blend as terms: those over dense features, and those with weights for single rows or items."""
+    dense: list[AnyTerm] = [constant(sample.prior(sample.weights) * (1 - weights.sum()))]
+    by_row: list[AnyTerm] = []
+    for part, weight in zip(parts, weights.tolist(), strict=True):
+        fits = part.terms() if weight else []
+        for term in chain.from_iterable(fits):
+            memorises = term.features and (part.memorises or isinstance(term, KeyTerm))
+            (by_row if memorises else dense).append(term.scaled(weight / len(fits)))
+    return _added(dense), _added(by_row)
+
+
+def _added(terms: list[AnyTerm]) -> list[AnyTerm]:
     """The same sum, with one term in place of those that differ only in their weights."""
     alike: dict[object, list[TableTerm | LinearTerm | KeyTerm]] = {}
     others: list[AnyTerm] = []

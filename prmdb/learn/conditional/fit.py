@@ -10,10 +10,10 @@ from prmdb.features.batch import Batch, fetch_batch
 from prmdb.kernels.blas import serial_blas
 from prmdb.learn.columns import Profiles
 from prmdb.learn.conditional import notes
-from prmdb.learn.conditional.bags import bag_parts
-from prmdb.learn.conditional.blend import added, blended, weigh
+from prmdb.learn.conditional.bags import BagFits
+from prmdb.learn.conditional.blend import blended, weigh, weighted_terms
 from prmdb.learn.conditional.candidates import SCREENED_ROWS, Plan, plan_features
-from prmdb.learn.conditional.drift import latest_shift
+from prmdb.learn.conditional.drift import fading, latest_shift
 from prmdb.learn.conditional.efforts import EFFORTS
 from prmdb.learn.conditional.inputs import Input, fetch_inputs
 from prmdb.learn.conditional.latent import latent_parts
@@ -59,12 +59,9 @@ class _Learner:
     def fit(self) -> Fitted:
         plan = plan_features(self.profiles, self.sample, self.effort, self.settings, self.searching)
         inputs = self._inputs(plan)
-        parts = self._dense_parts(inputs, plan) if inputs else []
-        for group in plan.groups:
-            required = bool(plan.required.intersection(group))
-            if required or not self.deadline.passed:
-                batch = fetch_batch(self.engine, self.layout, self.sample.rows, group)
-                parts += bag_parts(self.sample, batch, group, required, self.effort.thorough, self.deadline)
+        dense = self._linear_fits(inputs, plan) if inputs else None
+        parts = self._dense_parts(dense) if dense else []
+        parts += self._bag_parts(plan, dense)
         parts += latent_parts(self.engine, self.layout, self.sample, parts, self.settings, self.deadline)
         sample, weights = self.sample, weigh(self.sample, parts)
         held_out = blended(sample, parts, weights)
@@ -74,7 +71,7 @@ class _Learner:
             self.target.domain,
             softmax(held_out),
             sample.codes[tested],
-            softmax(sample.baseline),
+            softmax(sample.frequencies(1.0)),
             sample.numbers[tested],
         )
         self.notes += notes.of_fit(self.layout, sample, plan, inputs, parts, terms, self.deadline)
@@ -104,84 +101,82 @@ class _Learner:
         features = [feature for feature in features if feature in kept]
         return fetch_inputs(self.engine, sample, sample.rows, features, plan.required, self.deadline)
 
-    def _dense_parts(self, inputs: list[Input], plan: Plan) -> list[Part]:
+    def _linear_fits(self, inputs: list[Input], plan: Plan) -> LinearFits:
         """A plain ridge fit settles a few doubts first: each is kept if it lowers that fit's held-out loss."""
         fits = LinearFits(self.sample, inputs, plan.required, self.effort.linear, self.deadline)
-        plain = fits.plain()
 
         def gains(sample: Sample, offered: list[Input], errors: float) -> bool:
-            nonlocal inputs, fits, plain
+            nonlocal fits
             other = LinearFits(sample, offered, plan.required, self.effort.linear, self.deadline)
-            tried = other.plain()
-            if is_better := sample.certainty(plain.held_out, tried.held_out) > errors:
-                self.sample, inputs, fits, plain = sample, offered, other, tried
+            if is_better := sample.certainty(fits.plain.held_out, other.plain.held_out) > errors:
+                self.sample, fits = sample, other
             return is_better
 
         domain, times = self.target.domain, self.sample.times
         if domain.ordered and not domain.cuts and domain.size > len(self.sample.basis) + 1:
-            gains(
-                dataclasses.replace(self.sample, ordered=False), inputs, 2
-            )  # The numbers may be mere names.
+            # The numbers may be mere names.
+            gains(dataclasses.replace(self.sample, ordered=False), inputs, 2)
         if times is not None:
             steady = [s for s in inputs if not s.feature.protected or s.feature in plan.required]
             if 0 < len(steady) < len(inputs):  # Peers' targets go stale once labels stop arriving.
                 gains(self.sample, steady, 0)
             if self.effort.thorough and gains(
-                dataclasses.replace(self.sample, weights=_fading(times)), inputs, 2
+                dataclasses.replace(self.sample, weights=fading(times)), fits.inputs, 2
             ):
                 self.notes.append(
                     "Recent rows predict later ones better than old rows do, so they weigh more."
                 )
-        parts = fits.parts(plain, self.effort.thorough and not self.deadline.passed)
+        return fits
+
+    def _dense_parts(self, fits: LinearFits) -> list[Part]:
+        parts = fits.parts(self.effort.thorough and not self.deadline.passed)
         if self.target.domain.size <= MOST_LABELS and not self.deadline.passed:
-            parts.append(table_part(self.sample, inputs, self.effort, self.settings.seed, self.deadline))
+            parts.append(table_part(self.sample, fits.inputs, self.effort, self.settings.seed, self.deadline))
+        return parts
+
+    def _bag_parts(self, plan: Plan, dense: LinearFits | None) -> list[Part]:
+        parts: list[Part] = []
+        best, least = None, float(self.sample.losses(self.sample.baseline).mean())
+        if dense:  # A bag is fitted beside the dense features only if it tells at least half as much.
+            least = (least + dense.plain.loss) / 2
+        for group in plan.groups:
+            required = bool(plan.required.intersection(group))
+            if required or not self.deadline.passed:
+                batch = fetch_batch(self.engine, self.layout, self.sample.rows, group)
+                fits = BagFits(self.sample, batch, group, self.deadline)
+                parts += fits.parts(required, self.effort.thorough)
+                if fits.items and fits.plain.loss < least:
+                    best, least = fits, fits.plain.loss
+        if best and dense and self.effort.thorough and not self.deadline.passed:
+            parts.append(best.beside(dense))
         return parts
 
     def _terms(
         self, parts: list[Part], weights: Floats, inputs: list[Input], plan: Plan
     ) -> tuple[list[AnyTerm], list[Edge]]:
-        sample = self.sample
-        prior = sample.prior(np.ones(sample.rows.count))
-        dense: list[AnyTerm] = [constant(prior * (1 - weights.sum()))]
-        memorising: list[AnyTerm] = []
-        for part, weight in zip(parts, weights.tolist(), strict=True):
-            for own in (fits := part.terms() if weight else []):
-                for term in own:
-                    (memorising if part.memorises and term.features else dense).append(
-                        term.scaled(weight / len(fits))
-                    )
+        sample, values = self.sample, {source.feature: source.values[-1] for source in inputs}
+        dense, by_row = weighted_terms(sample, parts, weights)
         size = min(sample.rows.count, max(500, _CELLS_TO_PRUNE_ON // self.target.domain.size))
-        first = Batch(size, {source.feature: source.values[-1][:size] for source in inputs})
-        terms = [*prune(added(dense), first, plan.required), *added(memorising)]
-        extra = [feature for term in memorising for feature in term.features if feature not in first.numbers]
-        batch = fetch_batch(
-            self.engine,
-            self.layout,
-            sample.rows if sample.times is not None else sample.rows.part(0, size),
-            extra,
-        )
-        batch.numbers |= {source.feature: source.values[-1][: batch.size] for source in inputs}
-        scores = [term.scores(batch) for term in terms]
-        if (
-            sample.times is not None
-            and (shift := latest_shift(np.sum(scores, axis=0), sample.codes, sample.times)) is not None
-        ):
-            terms[0] = constant(scores[0][0] + shift)
-            self.notes.append(
-                f"The rate of each {self.target.field.name} drifts, so predictions follow that of the latest rows."
-            )
-        return terms, _edges(self.target, terms, [own[:size] for own in scores])
-
-
-def _fading(times: Floats) -> Floats:
-    """Weights that halve with each fifth of the rows, going back in time. Their mean is 1."""
-    weights: Floats = 0.5 ** (5 * (1 - np.searchsorted(np.sort(times), times) / len(times)))
-    return weights / weights.mean()  # type: ignore[no-any-return]
+        first = Batch(size, {feature: own[:size] for feature, own in values.items()})
+        terms = [*prune(dense, first, plan.required), *by_row]
+        rows = sample.rows if sample.times is not None else sample.rows.part(0, size)
+        lacking = [feature for term in by_row for feature in term.features if feature not in values]
+        batch = fetch_batch(self.engine, self.layout, rows, lacking)
+        batch.numbers |= {feature: own[: rows.count] for feature, own in values.items()}
+        if sample.times is not None:
+            shift = latest_shift(CPD(self.target, tuple(terms)).scores(batch), sample.codes, sample.times)
+            if shift is not None:
+                terms[0] = constant(terms[0].scores(first)[0] + shift)
+                subject = self.target.field.name
+                self.notes.append(
+                    f"The rate of each {subject} drifts, so predictions follow the latest rows'."
+                )
+        return terms, _edges(self.target, terms, [term.scores(batch)[:size].copy() for term in terms])
 
 
 def _edges(target: Attribute, terms: list[AnyTerm], scores: list[Floats]) -> list[Edge]:
     """For each name, how far the predictions would move if its terms gave every row their mean."""
-    total, moves = np.sum(scores, axis=0), {}
+    total, moves = np.sum(scores, axis=0), dict[str, Floats]()
     for term, own in zip(terms[1:], scores[1:], strict=True):
         moves[term.name] = moves.get(term.name, 0) + own - own.mean(axis=0)
     p = softmax(total)

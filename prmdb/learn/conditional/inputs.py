@@ -71,7 +71,7 @@ def fetch_inputs(
     for feature in filter(values.__contains__, features):
         axis = Axis(feature, () if feature.levels else _cuts(values[feature][-1]))
         digits = [axis.digits(own).astype(np.uint8) for own in values[feature]]
-        mark = hashlib.blake2b(digits[-1]).digest()
+        mark = hashlib.blake2b(digits[-1].data).digest()
         if feature in required or (mark not in seen and digits[-1].min() < digits[-1].max()):
             seen.add(mark)
             found.append(

@@ -1,7 +1,6 @@
 """Linear terms over the dense features, and a weight for each label of the nominal ones."""
 
 from dataclasses import dataclass
-from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -11,7 +10,7 @@ from prmdb.arrays import Array, Floats
 from prmdb.features.feature import Feature
 from prmdb.learn.conditional.inputs import Input
 from prmdb.learn.conditional.part import Part
-from prmdb.learn.conditional.path import Chosen, Path
+from prmdb.learn.conditional.path import Path
 from prmdb.learn.conditional.sample import Sample
 from prmdb.learn.ridge import Design, Ridge
 from prmdb.model.cpd import AnyTerm
@@ -72,9 +71,8 @@ class Columns:
 
     def penalties(self) -> Floats:
         costs = [source.cost for source, _ in self.numbers]
-        return _PENALTY_PER_SLOT ** np.array(
-            costs + [s.cost for s in self.labels for _ in range(s.axis.radix)]
-        )  # type: ignore[no-any-return]
+        costs += [source.cost for source in self.labels for _ in range(source.axis.radix)]
+        return np.power(_PENALTY_PER_SLOT, np.array(costs, float))  # type: ignore[no-any-return]
 
     def terms(self, fit: Ridge) -> list[AnyTerm]:
         weights, position = fit.weights, 0
@@ -102,6 +100,7 @@ class LinearFits:
         self, sample: Sample, inputs: list[Input], required: set[Feature], most: int, deadline: Deadline
     ) -> None:
         self.sample, self.required = sample, any(source.feature in required for source in inputs)
+        self.inputs = inputs
         self.scales = {s: scale_of(s.feature, s.values[-1]) for s in inputs if not s.feature.levels}
         self.columns: list[Columns] = []
         for number, split in enumerate(sample.splits):  # A refit keeps to the columns that were validated.
@@ -109,27 +108,18 @@ class LinearFits:
             self.columns.append(chosen)
         designs = [columns.design(number, sample.rows.count) for number, columns in enumerate(self.columns)]
         self.path = Path(sample, designs, [columns.penalties() for columns in self.columns], deadline)
+        self.plain = self.path.search(self.path.plain, 300.0)
 
-    def plain(self) -> Chosen:
-        return self.path.search(self.path.plain, 300.0)
-
-    def parts(self, plain: Chosen, with_sparse: bool) -> list[Part]:
-        found = [(self.path.plain, plain)]
+    def parts(self, with_sparse: bool) -> list[Part]:
+        path = self.path
+        parts = [path.part(path.plain, self.plain, self._terms, least=0.25 * self.required)]
         if with_sparse:
-            found.append(
-                (
-                    self.path.sparse,
-                    self.path.search(self.path.sparse, np.sqrt(self.sample.rows.count) / 2, 2.0),
-                )
-            )
-        least = [0.25 * self.required, 0.0]
-        return [
-            Part(c.held_out, partial(self._terms, fit, c), least=w)
-            for (fit, c), w in zip(found, least, strict=False)
-        ]
+            few = path.search(path.sparse, np.sqrt(self.sample.rows.count) / 2, 2.0)
+            parts.append(path.part(path.sparse, few, self._terms))
+        return parts
 
-    def _terms(self, fit, chosen: Chosen) -> list[list[AnyTerm]]:  # type: ignore[no-untyped-def]
-        return [self.columns[number].terms(found) for number, found in self.path.kept(fit, chosen).items()]
+    def _terms(self, number: int, fit: Ridge) -> list[AnyTerm]:
+        return self.columns[number].terms(fit)
 
     def _screened(self, number: int, inputs: list[Input], required: set[Feature], most: int) -> Columns:
         if len(inputs) > most:

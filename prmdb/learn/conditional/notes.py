@@ -82,8 +82,9 @@ def _of_time(
     for feature in plan.dense:
         chain = feature.chain
         is_plain_count = feature.aggregate == "count" and not feature.filter and not feature.decay
-        if is_plain_count and sum(slot.inverse for slot in chain) == 1 and guarded_hops(layout, table, chain):
-            if feature.end != table and feature in values and np.mean(values[feature] > 0) < 0.05:
-                hidden.append(feature.name)
+        is_own = feature.end != table and sum(slot.inverse for slot in chain) == 1
+        is_empty = feature in values and np.mean(values[feature] > 0) < 0.05
+        if is_plain_count and is_own and is_empty and guarded_hops(layout, table, chain):
+            hidden.append(feature.name)
     if hidden:
         yield f"Only strictly earlier rows are read, which leaves {', '.join(hidden[:_MOST_NAMED])} nearly always 0."

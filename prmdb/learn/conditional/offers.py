@@ -28,11 +28,17 @@ class Offers:
     def __init__(self, profiles: Profiles, sample: Sample, effort: Effort) -> None:
         self.profiles, self.layout, self.effort = profiles, profiles.layout, effort
         self.target, self.table = sample.target, sample.target.table
-        self.shares, self.mean = np.exp(sample.prior(sample.weights)).tolist(), float(sample.numbers.mean())
         self.decays: list[Decay] = []
+        weights = sample.weights
         if sample.times is not None:
             span, latest = float(np.ptp(sample.times)), float(sample.times.max())
             self.decays = [Decay(span * share, latest) for share in _HALF_LIVES[: 1 + effort.thorough]]
+            weights = 0.5 ** ((latest - sample.times) / (span * _HALF_LIVES[0]))
+        # What peers are taken to be like where few are known: with time, like the latest rows.
+        self.shares, self.mean = (
+            np.exp(sample.prior(weights)).tolist(),
+            float(np.average(sample.numbers, 0, weights)),
+        )
 
     def reaches_peers(self, chain: Chain) -> bool:
         return bool(chain) and chain[-1].target == self.table
@@ -122,11 +128,8 @@ class Offers:
             )
             yield Feature(self.table, chain, item, "bag")
             graded = [a for a in attributes if a.domain.ordered and a.field.whole and a.domain.size > 2]
-            if self.effort.thorough and len(graded) == 1:  # such as the movies that a person liked
-                upper = Filter(
-                    own(graded[0]), tuple(range((graded[0].domain.size + 1) // 2, graded[0].domain.size))
-                )
-                yield Feature(self.table, chain, item, "bag", filter=upper)
+            if self.effort.thorough and len(graded) == 1:  # such as how much a person liked each item
+                yield Feature(self.table, chain, item, "bag", by=graded[0])
 
     def _attributes(self, chain: Chain) -> list[Attribute]:
         end = self.layout[chain[-1].target if chain else self.table]

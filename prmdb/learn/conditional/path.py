@@ -6,9 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmdb.arrays import Floats
+from prmdb.learn.conditional.part import Part
 from prmdb.learn.conditional.sample import Sample
 from prmdb.learn.ridge import Design, Ridge, fit_ridge
+from prmdb.model.cpd import AnyTerm
 from prmdb.settings.common import Deadline
+
+Fit = Callable[[int, float, Ridge | None], Ridge]  # of a split, with a penalty, from a start
 
 _STEP = 3.0
 _MOST_STEPS = 12
@@ -62,32 +66,40 @@ class Path:
             )
         return start
 
-    def search(
-        self, fit: Callable[[int, float, Ridge | None], Ridge], first: float, step: float = _STEP
-    ) -> Chosen:
+    def search(self, fit: Fit, first: float, step: float = _STEP) -> Chosen:
         """Weaken the penalty from `first` while that gains."""
-        best = self._tried(fit, first, {})
+        best = self.tried(fit, first, {})
         for _ in range(_MOST_STEPS):
             if self.deadline.passed:
                 break
-            tried = self._tried(fit, best.strength / step, best.fits)
+            tried = self.tried(fit, best.strength / step, best.fits)
             if tried.loss > best.loss * (1 - _WORTH_A_STEP):
                 return min(best, tried, key=lambda chosen: chosen.loss)
             best = tried
         return best
 
-    def kept(self, fit: Callable[[int, float, Ridge | None], Ridge], chosen: Chosen) -> dict[int, Ridge]:
-        """The fits of the kept splits. One that holds nothing out is fitted now."""
+    def part(
+        self,
+        fit: Fit,
+        chosen: Chosen,
+        terms: Callable[[int, Ridge], list[AnyTerm]],
+        memorises: bool = False,
+        least: float = 0.0,
+    ) -> Part:
+        """A kept split that holds nothing out is fitted only if the part's terms are asked for."""
         start = list(chosen.fits.values())[-1]
 
-        def found(number: int) -> Ridge:
-            return chosen.fits.get(number) or fit(number, chosen.strength, start)
+        def kept(number: int) -> list[AnyTerm]:
+            return terms(number, chosen.fits.get(number) or fit(number, chosen.strength, start))
 
-        return self.sample.each(found, lambda split: split.kept)
+        return Part(
+            chosen.held_out,
+            lambda: [*self.sample.each(kept, lambda split: split.kept).values()],
+            memorises,
+            least,
+        )
 
-    def _tried(
-        self, fit: Callable[[int, float, Ridge | None], Ridge], strength: float, starts: dict[int, Ridge]
-    ) -> Chosen:
+    def tried(self, fit: Fit, strength: float, starts: dict[int, Ridge]) -> Chosen:
         splits = self.sample.splits
         fits = self.sample.each(
             lambda number: fit(number, strength, starts.get(number)), lambda split: len(split.tested)

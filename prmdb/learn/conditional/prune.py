@@ -1,5 +1,7 @@
 """Make a sum of many terms readable: keep the few that reproduce it, and the cuts that they use."""
 
+from functools import reduce
+
 import numpy as np
 
 from prmdb.arrays import Floats, softmax
@@ -20,11 +22,11 @@ def prune(terms: list[AnyTerm], batch: Batch, required: set[Feature]) -> list[An
     The first term that comes back is the constant, and every other has mean 0 in `batch`.
     """
     means = [term.scores(batch).mean(axis=0) for term in terms]
-    p = softmax(sum(term.scores(batch) for term in terms))
+    p = softmax(reduce(np.add, (term.scores(batch) for term in terms)))
     # In this measure, half a vector's squared length is about the log loss that leaving it out would add.
     vectors = np.empty((len(terms), p.size), np.float32)
     for vector, term, mean in zip(vectors, terms, means, strict=True):
-        scores = term.scores(batch) - mean
+        scores = (term.scores(batch) - mean) * bool(term.features)
         vector[:] = ((scores - (scores * p).sum(axis=1, keepdims=True)) * np.sqrt(p / batch.size)).ravel()
     gram = (vectors @ vectors.T).astype(np.float64)
     preference = _PREFERENCE_PER_SLOT ** np.array(
@@ -48,7 +50,7 @@ def prune(terms: list[AnyTerm], batch: Batch, required: set[Feature]) -> list[An
 
 def _forward(gram: Floats, preference: Floats, forced: list[int], allowed: float) -> list[int]:
     """Each step takes the vector that most reduces what is left of their sum, and projects it out of the rest."""
-    rest, chosen = gram.copy(), []
+    rest, chosen = gram.copy(), list[int]()
     while len(chosen) < _MOST_TERMS + len(forced) and (forced[len(chosen) :] or rest.sum() > allowed):
         free = rest.diagonal() > 1e-4 * gram.diagonal() + 1e-12
         gains = np.where(free, rest.sum(axis=1) ** 2 / np.maximum(rest.diagonal(), 1e-12), 0) * preference

@@ -63,8 +63,13 @@ class Sample:
 
     @cached_property
     def baseline(self) -> Floats:
-        """Held-out scores from the labels' frequencies alone."""
-        return np.concatenate([np.tile(self.prior(s.train), (len(s.tested), 1)) for s in self.splits])
+        """Held-out scores from the labels' weighted frequencies alone."""
+        return self.frequencies(self.weights)
+
+    def frequencies(self, weights: Floats | float) -> Floats:
+        return np.concatenate(
+            [np.tile(self.prior(weights * s.train), (len(s.tested), 1)) for s in self.splits]
+        )
 
     def prior(self, weights: Floats | Mask) -> Floats:
         counts = np.bincount(self.codes, weights, self.target.domain.size) + 0.5

@@ -36,7 +36,6 @@ class Booster:
         inputs: list[Input],
         rate: float,
         seed: int,
-        start: Floats | None = None,
     ) -> None:
         split, domain, size = sample.splits[number], sample.target.domain, len(inputs[0].digits[0])
         self.inputs, self.rate, self.random = inputs, rate, np.random.default_rng([seed, number])
@@ -47,9 +46,8 @@ class Booster:
         costs = _COST_PER_SLOT * np.array([source.cost for source in inputs]) + 0.3 * np.log(radices)
         ordered = np.array([not source.feature.levels for source in inputs])
         self.columns = (np.array([source.digits[number] for source in inputs]), radices, ordered, costs)
-        self.prior = sample.prior(sample.weights * split.train) * (start is None)
-        self.start = np.tile(self.prior, (size, 1)) if start is None else start
-        self.scores = self.start.copy()
+        self.prior = sample.prior(sample.weights * split.train)
+        self.scores = np.tile(self.prior, (size, 1))
         self.paired, self.gains = np.zeros((len(inputs), len(inputs)), bool), np.zeros(len(inputs))
         self.rounds: list[tuple[Array, Array, Array]] = []
 
@@ -66,15 +64,15 @@ class Booster:
         return np.concatenate([losses for _, _, losses in self.rounds])
 
     def tables(self, count: int) -> dict[tuple[int, ...], Floats]:
-        """What the first rounds add, as an array [digits, labels] for each feature and [digits, digits, labels] a pair."""
-        radices, found = self.columns[1], {}
+        """What the first rounds add: [digits, labels] for each feature, and [digits, digits, labels] for each pair."""
+        radices, found = self.columns[1], dict[tuple[int, ...], Floats]()
         splits, steps = (np.concatenate([own[part] for own in self.rounds])[:count] for part in (0, 1))
         sides = splits[:, :, 1, None] >> np.arange(radices.max()) & 1
 
         def table(*features: int) -> Floats:
             if features not in found:
                 found[features] = np.zeros((*radices[list(features)], steps.shape[-1]))
-            return found[features]  # type: ignore[no-any-return]
+            return found[features]
 
         for (a, *others), side, step in zip(splits[:, :, 0].tolist(), sides, steps, strict=True):
             first = side[0, : radices[a]]
@@ -90,7 +88,7 @@ class Booster:
 
     def held_out(self, count: int) -> Floats:
         digits = self.columns[0][:, self.tested]
-        return self.start[self.tested] + sum(
+        return np.tile(self.prior, (len(self.tested), 1)) + sum(
             table[tuple(digits[list(on)])] for on, table in self.tables(count).items()
         )
 
@@ -117,17 +115,14 @@ def table_part(
     effort: Effort,
     seed: int,
     deadline: Deadline,
-    starts: list[Floats] | None = None,
 ) -> Part:
-    """Boost every split in step, from the labels' frequencies or from scores that `starts` gives for each."""
-    boosters = [
-        Booster(sample, n, inputs, effort.rate, seed, starts and starts[n]) for n in range(len(sample.splits))
-    ]
+    """Boost every split in step, from the labels' frequencies."""
+    boosters = [Booster(sample, n, inputs, effort.rate, seed) for n in range(len(sample.splits))]
     with progress("Tables", unit="round") as bar:
         while True:
             sample.each(lambda number: boosters[number].grow())
             bar.update(_BLOCK)
-            losses = sum(booster.losses for booster in boosters)
+            losses = np.sum([booster.losses for booster in boosters], axis=0)
             best, done = int(np.argmin(losses)), len(losses)
             stalled = done > 2 * _BLOCK and losses[best] > losses[: done - 2 * _BLOCK].min() * (1 - 2e-4)
             if stalled or done >= effort.rounds or deadline.passed:
