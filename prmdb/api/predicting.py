@@ -79,7 +79,7 @@ class Predicting(Bound):
                 engine,
                 fitted,
                 attribute,
-                chosen_rows(engine, fitted, attribute, rows, where),
+                chosen_rows(engine, fitted, attribute, engine.adopted(rows), where),
                 self.settings,
                 label,
                 top,
@@ -89,7 +89,8 @@ class Predicting(Bound):
         """The features that the model chose, for every stored row, those that meet `where`, or new `rows`."""
         with self._open() as (engine, fitted):
             attribute = fitted.attribute(target)
-            chosen = chosen_rows(engine, fitted, attribute, rows, where or ("TRUE" if rows is None else None))
+            where = where or ("TRUE" if rows is None else None)
+            chosen = chosen_rows(engine, fitted, attribute, engine.adopted(rows), where)
             return engine.fetch(features_sql(fitted, attribute, chosen.roots, "r._row"))
 
     def features_sql(self, *, target: str | None = None) -> str:
@@ -103,7 +104,7 @@ class Predicting(Bound):
     def evaluate(self, rows: Any, *, target: str | None = None) -> Scores:
         """Score the model on newly labelled rows, beside the trivial baseline."""
         with self._open() as (engine, fitted):
-            return score_rows(engine, fitted, fitted.attribute(target), rows, self.settings)
+            return score_rows(engine, fitted, fitted.attribute(target), engine.adopted(rows), self.settings)
 
     def what_if(self, column: str, value: Any, *, where: str | None = None) -> Self:
         """This model, over the database as it would be if `column` held `value` in the rows that meet `where`.

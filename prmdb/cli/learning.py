@@ -6,9 +6,11 @@ from typing import Any, get_args
 import click
 
 from prmdb.cli.options import (
-    database,
+    check_store,
+    cluster_database,
     given,
     model_option,
+    open_database,
     open_model,
     options_of,
     schema_option,
@@ -24,7 +26,7 @@ from prmdb.settings.kinds import SETTINGS
 from prmdb.settings.protocol import Protocol
 
 fit_options = together(
-    database,
+    cluster_database,
     click.option("--target", metavar="T.C", help="The column to predict, or a table whose pairs to predict."),
     click.option("--kind", type=click.Choice(get_args(Kind), case_sensitive=False), help="Default: auto."),
     schema_option,
@@ -35,14 +37,14 @@ fit_options = together(
 
 
 @click.command()
-@database
+@cluster_database
 @schema_option
 @options_of(Settings, only=("ignore",))
 @click.option("--toml", is_flag=True, help="Print it as a schema.toml to edit.")
 @output_options()
 def schema(db: Path, schema: Path | None, ignore: tuple[str, ...], toml: bool, **options: Any) -> None:
     """Show keys, references, times and each column's role."""
-    from prmdb.engines.duck import connect, open_engine
+    from prmdb.engines.connections import open_engine
     from prmdb.schema.checks import check_keys, dangling
     from prmdb.schema.profile import profile
     from prmdb.schema.reading import read_layout
@@ -51,7 +53,7 @@ def schema(db: Path, schema: Path | None, ignore: tuple[str, ...], toml: bool, *
     from prmdb.views.terminal import print_rows
 
     stated = Schema.of(schema)
-    with connect(db, read_only=not options["into"]) as con, open_engine(con) as engine:
+    with open_database(db, options["spark"], write=bool(options["into"])) as con, open_engine(con) as engine:
         layout = read_layout(engine, stated, ignore)
         profiles = {table: profile(engine, layout, table) for table in layout.tables}
         columns = view.column_table(layout, profiles)
@@ -68,13 +70,13 @@ def schema(db: Path, schema: Path | None, ignore: tuple[str, ...], toml: bool, *
 
 @click.command()
 @fit_options
-def fit(db: Path, model: str | None, store: Path | None, **options: Any) -> None:
+def fit(db: Path, spark: str | None, model: str | None, store: Path | None, **options: Any) -> None:
     """Learn a model and store it."""
     from prmdb import api
-    from prmdb.engines.duck import connect
     from prmdb.views.summary import print_summary
 
-    with connect(db, read_only=bool(store)) as con:
+    check_store(db, spark, store)
+    with open_database(db, spark, write=not store) as con:
         fitted = api.fit(con, **given(options))
         fitted.save(model, store=store)
     print_summary(fitted.fitted)
@@ -88,15 +90,14 @@ def fit(db: Path, model: str | None, store: Path | None, **options: Any) -> None
     "--rows", metavar="FILE|TABLE|QUERY", help="Score a stored model on these labelled rows instead."
 )
 @output_options()
-def evaluate(db: Path, rows: str | None, **options: Any) -> None:
+def evaluate(db: Path, spark: str | None, rows: str | None, **options: Any) -> None:
     """Cross-validate, beside the trivial baseline."""
     from prmdb import api
-    from prmdb.engines.duck import connect
     from prmdb.views.summary import print_scores, score_table
 
     output = {name: options.pop(name) for name in ("output", "into", "replace", "format")}
     name, store, options = options.pop("model"), options.pop("store"), given(options)
-    with connect(db, read_only=not output["into"]) as con:
+    with open_database(db, spark, write=bool(output["into"])) as con:
         if rows is None:
             if name or store:
                 raise PrmdbError("To score a stored model, give it rows that it has not seen, with --rows.")
@@ -145,18 +146,20 @@ def show(db: Path, where: str | None, table: str | None, **options: Any) -> None
 
 
 @click.command()
-@database
+@cluster_database
 @store_option
 @click.option("--drop", metavar="NAME", help="Remove this model.")
 @output_options()
-def models(db: Path, store: Path | None, drop: str | None, **options: Any) -> None:
+def models(db: Path, spark: str | None, store: Path | None, drop: str | None, **options: Any) -> None:
     """List the stored models."""
-    from prmdb.engines.duck import connect
     from prmdb.store import tables
     from prmdb.store.places import open_store
 
     writes = options["into"] or (drop and not store)
-    with connect(db, read_only=not writes) as con, open_store(con, store, write=bool(drop)) as engine:
+    with (
+        open_database(db, spark, write=bool(writes)) as con,
+        open_store(con, store, write=bool(drop)) as engine,
+    ):
         if drop:
             tables.drop(engine, drop)
             log.info("Dropped %s.", drop)

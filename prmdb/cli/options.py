@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import Field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 import click
 
+from prmdb.errors import PrmdbError
 from prmdb.settings.common import Effort, Settings
 
 if TYPE_CHECKING:
     from prmdb.api import Model
+    from prmdb.engines.connections import Database
 
 Decorator = Callable[[Any], Any]
 
@@ -56,13 +58,21 @@ def _option(field: Field[Any]) -> Decorator:
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 database = click.argument("db", type=FILE)
+cluster_database = together(
+    click.argument("db", type=click.Path(path_type=Path)),
+    click.option(
+        "--spark",
+        metavar="URL",
+        help="Run on this Spark master. DB is then a folder of Parquet tables, or a schema of its catalog.",
+    ),
+)
 store_option = click.option("--store", type=FILE, help="Keep models in this file, not in DB.")
 model_option = click.option("--model", help="The stored model's name.")
 schema_option = click.option(
     "--schema", type=FILE, help="A schema.toml, which overrides keys, times and roles."
 )
 stored_model = together(
-    database, model_option, store_option, options_of(Settings, only=("threads", "memory"))
+    cluster_database, model_option, store_option, options_of(Settings, only=("threads", "memory"))
 )
 
 query_options = together(
@@ -97,13 +107,31 @@ def _changes(options: dict[str, Any]) -> Iterator[tuple[str, str | None, str | N
         yield column, None, condition[0] if condition else None
 
 
+def open_database(db: Path, spark: str | None, *, write: bool) -> AbstractContextManager["Database"]:
+    """DB as a DuckDB file or, with `--spark`, as a session's tables."""
+    if spark:
+        from prmdb.engines import sessions
+
+        return sessions.connect(spark, db)
+    from prmdb.engines import duck
+
+    if db.is_dir():
+        raise PrmdbError(f"{db} is a folder. Make a database of it with prmdb load, or add --spark URL.")
+    return duck.connect(db, read_only=not write)
+
+
+def check_store(db: Path, spark: str | None, store: Path | None) -> None:
+    if spark and db.is_dir() and not store:
+        raise PrmdbError(f"{db}: a folder of tables holds no models. Name a file for them with --store.")
+
+
 @contextmanager
 def open_model(db: Path, options: dict[str, Any], *, write: bool = False) -> Iterator["Model"]:
     """The model that `stored_model`'s options name. DB is opened for writing only if `write` or `--into` asks."""
     from prmdb.api import load_model
-    from prmdb.engines.duck import connect
 
-    with connect(db, read_only=not (write or options.get("into"))) as con:
+    check_store(db, options["spark"], options["store"])
+    with open_database(db, options["spark"], write=bool(write or options.get("into"))) as con:
         model = load_model(
             con,
             options["model"],

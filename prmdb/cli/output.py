@@ -12,7 +12,7 @@ from prmdb.progress import log
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from prmdb.engines.duck import Connection
+    from prmdb.engines.connections import Database
 
 
 def _check_suffix(ctx: click.Context, parameter: click.Parameter, path: Any) -> Any:
@@ -41,8 +41,10 @@ def is_for_reading(options: dict[str, Any]) -> bool:
     return not (options["output"] or options["into"]) and options["format"] in (None, "table")
 
 
-def emit(con: "Connection", rows: "pa.Table | pa.RecordBatchReader", options: dict[str, Any]) -> None:
-    """Send rows where `output_options` say."""
+def emit(con: "Database", rows: "pa.Table | pa.RecordBatchReader", options: dict[str, Any]) -> None:
+    """Send rows where `output_options` say. On Spark, those for `--into` may be a Spark DataFrame."""
+    from prmdb.engines.connections import is_spark
+    from prmdb.engines.sessions import write_table
     from prmdb.views import export, terminal
 
     if options["output"] and options["into"]:
@@ -50,7 +52,8 @@ def emit(con: "Connection", rows: "pa.Table | pa.RecordBatchReader", options: di
     if options["output"]:
         log.info("Wrote %s rows to %s.", f"{export.to_file(rows, options['output']):,}", options["output"])
     elif options["into"]:
-        count = export.to_table(con, rows, options["into"], replace=options["replace"])
+        write: Any = write_table if is_spark(con) else export.to_table
+        count = write(con, rows, options["into"], replace=options["replace"])
         log.info("Wrote %s rows to the table %s.", f"{count:,}", options["into"])
     elif (chosen := options["format"] or ("table" if sys.stdout.isatty() else "csv")) == "table":
         terminal.print_rows(rows)

@@ -33,7 +33,11 @@ def predict(db: Path, **options: Any) -> None:
     """Give probabilities for a column's unknown cells, or for new rows."""
     with open_model(db, options) as model:
         asked = {name: options[name] for name in (*_ROWS, "interval", "collective")}
-        emit(model.connection, model.predict(**asked, stream=True), options)
+        emit(
+            model.connection,
+            model.predict(**asked, stream=not (options["spark"] and options["into"])),
+            options,
+        )
 
 
 @click.command()

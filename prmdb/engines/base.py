@@ -80,6 +80,10 @@ class Engine(ABC):
         self._create(table, source)
         return table
 
+    def adopted(self, rows: Any) -> Any:
+        """A caller's rows, as a query where they are already in this database, and otherwise as they came."""
+        return rows
+
     @contextmanager
     def scope(self) -> Iterator[None]:
         """Drop the temporary relations made inside, however the block ends."""

@@ -108,6 +108,9 @@ class SparkEngine(Engine):
         """Spark's catalog declares none, so they are discovered, or stated in the schema."""
         return []
 
+    def adopted(self, rows: Any) -> Any:
+        return f"FROM {self.temporary(rows)}" if isinstance(rows, DataFrame) else rows
+
     def kept(self, parts: RDD[Any]) -> RDD[Any]:
         """An RDD that the executors compute once, and hold until the scope ends."""
         self.temporary(parts)
@@ -128,6 +131,11 @@ class SparkEngine(Engine):
             self._kept.pop(table).unpersist()
         else:
             self.session.catalog.dropTempView(table)
+
+
+def quoted(identifier: str) -> str:
+    """A name as Spark's Python methods take it."""
+    return exp.to_identifier(identifier, quoted=True).sql("spark")
 
 
 def pieces(frame: DataFrame) -> RDD[pa.Table]:

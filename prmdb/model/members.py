@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from prmdb.arrays import Floats, Ints
+from prmdb.engines.sql import literal
 from prmdb.features.batch import Batch
 from prmdb.features.feature import Feature
 from prmdb.features.joins import key_sql
@@ -78,7 +79,7 @@ class Members(Frozen):
             relation = query.pipeline.add(
                 self.slot.name, f"SELECT * FROM {relation} AS w UNION ALL {self._unseen(query)}"
             )
-        start = f"(SELECT weights FROM {query.stored(self.start)} AS w WHERE id = 0)"
+        start = f"CAST([{', '.join(map(literal, self.start.values[0].tolist()))}] AS FLOAT[])"
         return f"coalesce({query.attach(relation, 'member', query.value(self.key))}.weights, {start})"
 
     def _unseen(self, query: ScoreQuery) -> str:

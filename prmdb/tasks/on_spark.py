@@ -46,9 +46,7 @@ def predict_frame(
     def stored(weights: Weights) -> str:
         return f"(SELECT {key_column(weights)}, weights FROM {engine.temporary(weight_rows([weights]))})"
 
-    if isinstance(rows, DataFrame):
-        rows = f"FROM {engine.temporary(rows)}"
-    chosen = chosen_rows(engine, fitted, attribute, rows, where)
+    chosen = chosen_rows(engine, fitted, attribute, engine.adopted(rows), where)
     query = prediction_query(fitted, attribute, pipeline, stored, chosen)
     note_differences(fitted, attribute)
     frame = engine.frame(query)

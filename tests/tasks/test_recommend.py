@@ -44,7 +44,7 @@ def test_the_top_is_the_best_of_all_unseen_pairs(con, monkeypatch, settings, ask
     assert found.column_names[0] == first
     for ours, theirs in zip([first, "rank", "score"], expected.columns, strict=True):
         np.testing.assert_allclose(found[ours], theirs, atol=1e-4)
-    np.testing.assert_allclose(model.predict(found)[column], found["score"], atol=1e-4)
+    np.testing.assert_allclose(model.predict(found.select([0, 1]))[column], found["score"], atol=1e-4)
 
 
 def test_ties_go_to_the_lower_code_and_short_lists_are_padded():

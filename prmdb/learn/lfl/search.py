@@ -15,6 +15,7 @@ from prmdb.settings.lfl import LFLSettings
 
 LIMITS = {"epochs": (2, 200), "rank": (2, 256), "components": (1, 16)}
 NOISE = 2e-4  # A smaller relative gain is not taken for one.
+DEARER_GAIN = 1.5e-3  # What a recipe that costs much more must gain, unless the effort is the best.
 LARGE_GAIN = 0.01  # A trial that gains this much is free: the recipe is still far from suiting the data.
 
 
@@ -84,7 +85,8 @@ class Search(ABC):
         trial = self.trial(recipe)
         if trial.loss < best.loss * (1 - LARGE_GAIN):
             self._work, self._trials = self._work - cost, self._trials - 1
-        return trial if trial.loss < best.loss * (1 - NOISE) else best
+        dearer = cost > 1.5 * best.recipe.cost(self.dyads) and self.settings.effort != "best"
+        return trial if trial.loss < best.loss * (1 - (DEARER_GAIN if dearer else NOISE)) else best
 
     def improve(self, best: Trial) -> Trial:
         fixed = given(self.settings)

@@ -8,7 +8,7 @@ import pytest
 
 from prmdb.arrays import softmax
 from prmdb.kernels.descent import descend
-from prmdb.learn.lfl.dyads import Context, Dyads, Grid
+from prmdb.learn.lfl.dyads import Context, Dyads
 from prmdb.learn.lfl.recipe import Recipe
 from prmdb.learn.lfl.train import Course, Learned, Trainer
 from prmdb.settings.lfl import LFLSettings
@@ -62,7 +62,7 @@ def step(trainer, dyad, short=()):
     descend(dyad.T.copy(), np.array([[0, 0, 1]]), *trainer.members, trainer.shared, trainer.rules, 1.0, short)
 
 
-@pytest.mark.parametrize(("form", "objective"), product(FORMS, ["likelihood", "mse"]))
+@pytest.mark.parametrize(("form", "objective"), list(product(FORMS, ["likelihood", "mse"])))
 def test_a_step_follows_the_gradient(form, objective):
     recipe, labels, options = FORMS[form]
     trainer = prepared(recipe, labels, LFLSettings(objective=objective, **options))
@@ -115,7 +115,7 @@ def test_the_unrolled_kernel_takes_the_same_step():
 @pytest.mark.parametrize("tied", [False, True])
 def test_a_round_shares_no_member_and_the_rounds_hold_every_dyad(tied):
     rows = (np.random.default_rng(0).random((3, 200_000)) ** 3 * [[500], [500], [4]]).astype(np.int32)
-    grid = Grid(Dyads([rows], (500, 500), 4), 1000, tied, LFLSettings())
+    grid = Dyads([rows], (500, 500), 4).arranged(1000, tied, LFLSettings())
     assert grid.side == 4
     trained = [grid.held.T]
     for number in range(grid.side):
