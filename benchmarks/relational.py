@@ -1,20 +1,27 @@
 """The conditional learner on eight multi-table tasks, beside Khiops, getML and Featuretools.
 
-    python benchmarks/relational.py DATA [--effort fast balanced] [--tasks NAME ...] [--peers PEERS/bin/python]
+    python benchmarks/relational.py DATA [--tools fast khiops] [--tasks NAME ...] [--peers PEERS/bin/python]
 
-Every tool runs on one thread, and is timed from tables in memory to predictions, over all the folds.
+Every tool runs on one thread, and is timed from tables in memory to predictions, over all the folds. The peers'
+joins are done for them, and not timed. `bias` is the mean probability of the last label less its true rate.
 `relational_tasks.py` describes DATA, and `relational_peers.py` the peers' environment.
 """
 
 import argparse
+import json
+import os
+import subprocess
+import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from relational_tasks import CUSTOM_LOG_LOSS, read_task
+from relational_tasks import CUSTOM_LOG_LOSS, read_task, write_star
 
 import prmdb
 from prmdb.model.metrics import measures
+
+EFFORTS, PEERS = ["fast", "balanced", "best"], ["khiops", "getml", "featuretools"]
 
 
 def run(task, effort):
@@ -36,26 +43,38 @@ def run(task, effort):
     return {measure: np.mean([fold[measure] for fold in found]) for measure in found[0]}, seconds
 
 
+def run_peer(task, tool, python):
+    with tempfile.TemporaryDirectory() as folder:
+        write_star(task, Path(folder))
+        script = Path(__file__).with_name("relational_peers.py")
+        one_thread = os.environ | {"OMP_NUM_THREADS": "1", "KHIOPS_PROC_NUMBER": "1"}
+        one_thread["PATH"] = f"{Path(python).parent}:{os.environ['PATH']}"
+        subprocess.run([python, script, tool, folder], env=one_thread, check=True, stdout=subprocess.DEVNULL)
+        scores = json.loads(Path(folder, "result.json").read_text())
+    return scores, scores["seconds"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--effort", nargs="+", default=["fast", "balanced"])
-    parser.add_argument("--tasks", nargs="+", default=list(CUSTOM_LOG_LOSS))
+    parser.add_argument("--tools", nargs="+", choices=EFFORTS + PEERS, default=EFFORTS[:2] + PEERS)
+    parser.add_argument("--tasks", nargs="+", choices=CUSTOM_LOG_LOSS, default=list(CUSTOM_LOG_LOSS))
+    parser.add_argument("--peers", metavar="PYTHON", help="without it, only prmdb runs")
     options = parser.parse_args()
     run(read_task(options.data, "uw-cse"), "balanced")  # Compile the kernels.
-    for effort in options.effort:
+    for tool in [tool for tool in options.tools if options.peers or tool in EFFORTS]:
         ratios, total = [], 0.0
-        print(f"{effort:12}  log loss  / custom  AUC or accuracy  mean p - rate  seconds")
+        print(f"{tool:12}  log loss  / custom  seconds")
         for name in options.tasks:
-            scores, seconds = run(read_task(options.data, name), effort)
+            task = read_task(options.data, name)
+            scores, seconds = run(task, tool) if tool in EFFORTS else run_peer(task, tool, options.peers)
             ratios.append(scores["log_loss"] / CUSTOM_LOG_LOSS[name])
             total += seconds
-            metric = scores.get("auc", scores["accuracy"])
-            print(
-                f"{name:12}{scores['log_loss']:10.3f}{ratios[-1]:10.2f}{metric:17.3f}{scores['bias']:15.3f}{seconds:9.1f}",
-                flush=True,
+            more = "  ".join(
+                f"{key} {scores[key]:.3f}" for key in ("auc", "calibration_error", "bias") if key in scores
             )
-        print(f"{'all':22}{np.exp(np.mean(np.log(ratios))):10.3f}{total:41.1f}\n")
+            print(f"{name:12}{scores['log_loss']:10.3f}{ratios[-1]:10.2f}{seconds:9.1f}  {more}", flush=True)
+        print(f"{'all':22}{np.exp(np.mean(np.log(ratios))):10.3f}{total:9.1f}\n")
 
 
 if __name__ == "__main__":

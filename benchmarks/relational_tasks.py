@@ -26,6 +26,7 @@ CUSTOM_LOG_LOSS = {
     "f1": 0.484,
     "gender": 0.376,
 }
+NUMBERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "FLOAT", "DOUBLE", "DECIMAL")
 
 
 @dataclass
@@ -82,3 +83,48 @@ def read_task(data: Path, name: str) -> Task:
         f" FROM {folds} JOIN {table} USING ({key})"
     )
     return Task(name, con, table, column, key, schema, said["ignore"])
+
+
+def write_star(task: Task, folder: Path) -> None:
+    """The task as peers need it: `main.parquet`, and a `child` file of related rows for each way to reach some.
+
+    Each row has its parents' attributes joined in. A dated child holds the 365 days before its main row. The target
+    is in no table but the main one, whose rows are in order of time or else shuffled.
+    """
+    con, schema = task.con, task.schema
+    time = schema[task.table].get("time")
+
+    def references(table):
+        return schema[table].get("references", {}).items()
+
+    def flat(table, hidden):
+        """Attributes as a select list, and the FROM clause in which `table` is `t`."""
+        sources = {"t": table} | {f"p_{column}": parent for column, parent in references(table)}
+        joins = [
+            f"LEFT JOIN {p} p_{c} ON t.{c} = p_{c}.{schema[p]['primary_key']}" for c, p in references(table)
+        ]
+        columns = [
+            f'{alias}."{column}"::{"DOUBLE" if kind.startswith(NUMBERS) else "VARCHAR"} AS {alias}_{column}'
+            for alias, source in sources.items()
+            for column, kind, *_ in con.sql(f"DESCRIBE {source}").fetchall()
+            if column not in (schema[source].get("primary_key"), *dict(references(source)))
+            and f"{source}.{column}" not in [*hidden, *task.ignore, f"{task.table}.{task.column}"]
+            and not kind.startswith(("DATE", "TIMESTAMP"))
+        ]
+        return ", ".join([*columns, "1.0::DOUBLE AS one"]), " ".join([f"{table} t", *joins])
+
+    columns, source = flat(task.table, [f"{task.table}.{c}" for c in schema[task.table].get("outcomes", [])])
+    rows = f"{source} JOIN held.folds f ON f.key = t.{task.key} ORDER BY {f't.{time}' if time else 'hash(f.key)'}"
+    queries = [f"SELECT f.key, f.fold, f.label::VARCHAR AS label, {columns} FROM {rows}"]
+    for near, hub in [(task.key, task.table), *references(task.table)]:
+        for table in schema:
+            for far in [column for column, parent in references(table) if parent == hub]:
+                columns, source = flat(table, [])
+                on = f"m.{near} = t.{far} AND m.{task.key} IN (SELECT key FROM held.folds)"
+                if own := time and schema[table].get("time"):
+                    on += f" AND t.{own} < m.{time} AND t.{own} >= m.{time} - INTERVAL 365 DAY"
+                queries.append(
+                    f"SELECT m.{task.key} AS key, {columns} FROM {source} JOIN {task.table} m ON {on}"
+                )
+    for number, query in enumerate(queries):
+        con.sql(query).write_parquet(str(folder / f"{f'child{number}' if number else 'main'}.parquet"))
