@@ -23,6 +23,7 @@ from prmdb.progress import log
 from prmdb.schema.attributes import Attribute
 from prmdb.schema.checks import bind
 from prmdb.store import tables
+from prmdb.tasks.fences import fenced
 from prmdb.tasks.serve import prediction_query
 from prmdb.values import replace
 
@@ -45,7 +46,7 @@ def query_text(
         hole = carried.setdefault(weights, f"prmdb_weights_{len(carried)}_")
         return pipeline.add("weights", f"SELECT * FROM {hole} AS t({key_column(weights)}, weights)")
 
-    text = translate(prediction_query(fitted, attribute, pipeline, stored), chosen, pretty=True)
+    text = _written(prediction_query(fitted, attribute, pipeline, stored), chosen)
     # The rows go in afterwards, since SQLGlot would take minutes over a million numbers.
     for weights, hole in carried.items():
         rows = ",\n    ".join(f"({key}, {values})" for key, values in _rows(weights, chosen))
@@ -210,7 +211,11 @@ def _from_table(
         rows = f"SELECT {key_column(weights)}, weights FROM {source} AS w WHERE part = {parts.index(weights)}"
         return pipeline.add("weights", rows)
 
-    return translate(prediction_query(fitted, attribute, pipeline, stored), dialect, pretty=True)
+    return _written(prediction_query(fitted, attribute, pipeline, stored), dialect)
+
+
+def _written(query: str, dialect: Dialect) -> str:
+    return translate(fenced(query) if dialect == "postgres" else query, dialect, pretty=True)
 
 
 def _stored_weights(engine: DuckEngine, fitted: Fitted, model: str) -> str | None:

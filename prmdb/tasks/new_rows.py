@@ -20,12 +20,19 @@ from prmdb.schema.types import DATES, NUMBERS, family, words
 TRUTH = "_truth"
 
 
-def new_rows(engine: Engine, fitted: Fitted, target: Attribute, source: Any) -> Rows:
-    """The rows in the order given. A column that they lack is unknown, and their target is set aside as TRUTH."""
+def new_rows(
+    engine: Engine, fitted: Fitted, target: Attribute, source: Any, *, labelled: bool = True
+) -> Rows:
+    """The rows in the order given. A column that they lack is unknown.
+
+    Their target is set aside as TRUTH if they are `labelled`, and is otherwise not read.
+    """
     cls = fitted.layout[target.table]
     relation = _relation(engine, source, cls)
     types = engine.describe(f"FROM {relation}")
     given = _matched(cls, types)
+    if not labelled:
+        given.pop(target.column, None)
     needed = {column for table, column in fitted.reads() if table == cls.name} - {target.column}
     if needed and not needed & given.keys():
         raise PrmdbError(

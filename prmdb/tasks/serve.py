@@ -86,6 +86,13 @@ def _prediction_columns(layout: Layout, attribute: Attribute) -> dict[str, str]:
 def note_differences(fitted: Fitted, attribute: Attribute) -> None:
     """Say where the query cannot do what `predict` does."""
     if not fitted.joint:
+        reading = dict.fromkeys(f.group_name for f in fitted.features_of(attribute) if f.protected)
+        if reading and fitted.settings.get("collective"):
+            log.warning(
+                f"This model is collective: predict first estimates the unknown {attribute.name} of related rows, "
+                f"in several rounds, and SQL cannot. In the query, these read known values only: {', '.join(reading)}. "
+                "So it equals predict --no-collective, and differs from predict in rows that reach an unknown one."
+            )
         return
     families = [*fitted.cpds_of(attribute), *children_of(fitted, attribute)]
     read = [feature.attribute for cpd in families for feature in cpd.features] + [

@@ -7,10 +7,12 @@ SCRIPT = """
 CREATE MACRO u(a, b) AS ('0x' || md5(a || ':' || b)[:6])::INTEGER / 16777216;
 CREATE TABLE person ("Person ID" INTEGER PRIMARY KEY, "age's" INTEGER, tier VARCHAR, joined DATE);
 INSERT INTO person SELECT i, 20 + 10 * (i % 4) + (u(i, 1) * 12)::INTEGER,
-    ['a', 'A', 'o''b\\"; <b>'][1 + CASE WHEN u(i, 2) < 0.8 THEN i % 3 ELSE (i + 1) % 3 END], DATE '2020-01-01' + i::INTEGER
+    ['a', 'A', 'o''b\\"; <b>'][1 + CASE WHEN u(i, 2) < 0.8 THEN i % 3 ELSE (i + 1) % 3 END],
+    DATE '2020-01-01' + i::INTEGER
 FROM range(90) AS t(i);
 CREATE TABLE item (code VARCHAR PRIMARY KEY, comedy BOOLEAN, drama BOOLEAN, price DOUBLE);
-INSERT INTO item SELECT 'c''' || i, i % 2 = 0, i % 3 = 0, round(5 + 10 * (i % 2) + 9 * u(i, 3), 2) FROM range(40) AS t(i);
+INSERT INTO item SELECT 'c''' || i, i % 2 = 0, i % 3 = 0, round(5 + 10 * (i % 2) + 9 * u(i, 3), 2)
+FROM range(40) AS t(i);
 CREATE TABLE "order" (
     id INTEGER PRIMARY KEY, "Person ID" INTEGER REFERENCES person, code VARCHAR REFERENCES item,
     placed_at TIMESTAMP, stars INTEGER);

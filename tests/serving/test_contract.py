@@ -1,5 +1,6 @@
 """Every kind of model gives the same probabilities from SQL as from predict."""
 
+import subprocess
 from functools import cache
 
 import numpy as np
@@ -25,6 +26,9 @@ MODELS = {
     "prm in time": ("order.stars", {"kind": "prm"}),
     "hprm": ("order.stars", {"kind": "hprm", "schema": UNDATED}),
 }
+
+NOISY_EXP = """CREATE FUNCTION public.exp(x float8) RETURNS float8 IMMUTABLE LANGUAGE plpgsql
+    AS 'BEGIN RAISE NOTICE ''exp was called''; RETURN pg_catalog.exp(x); END'"""
 
 
 @cache
@@ -64,10 +68,34 @@ def test_postgres_equals_predict(title):
     with new_database() as (url, cursor):
         copy_tables(model.connection, cursor)
         cursor.execute("ANALYZE")
+        cursor.execute("SET jit = off")
         model.deploy("Served View", to=url)
         for query in ('SELECT * FROM "Served View"', model.sql("postgres")):
             cursor.execute(query)
             assert_same(cursor.fetch_arrow_table(), predicted)
+
+
+@needs_postgres
+def test_postgres_computes_each_score_once_and_finds_one_row_by_its_index():
+    model, _ = fitted("lfl")
+    with new_database() as (url, cursor):
+        copy_tables(model.connection, cursor)
+        for statement in ('CREATE UNIQUE INDEX ON "order" (id)', "ANALYZE", NOISY_EXP):
+            cursor.execute(statement)
+        script = f"""SET search_path = public, pg_catalog; {model.sql("postgres", view="v")}
+            EXPLAIN ANALYZE SELECT * FROM v WHERE id = 9000"""
+        plan = subprocess.check_output(["psql", url], input=script, stderr=subprocess.STDOUT, text=True)
+    assert plan.count("exp was called") == len(model.labels)
+    assert "Index Scan using order_id_idx" in plan
+
+
+def test_a_collective_model_says_what_its_query_lacks(caplog):
+    model, plain = fitted("conditional by fold")
+    collective = Model(model.connection, replace(model.fitted, settings={"collective": True}), Settings())
+    assert_same(model.connection.sql(collective.sql()).to_arrow_table(), plain)
+    assert_same(collective.predict(where="true", collective=False), plain)
+    protected = next(f for f in model.fitted.features_of(model.fitted.target) if f.protected)
+    assert "equals predict --no-collective" in caplog.text and protected.group_name in caplog.text
 
 
 @needs_postgres

@@ -80,7 +80,7 @@ def test_a_printed_query_fails_once_its_stored_weights_change(path):
     with duckdb.connect(path) as con:
         model = prmdb.load_model(con)
         query = model.sql()
-        assert len(query) < 20_000
+        assert "VALUES" not in query
         assert_same(con.sql(query).to_arrow_table(), model.predict(where="true"))
         fit(con, seed=1).save("m")
         with pytest.raises(duckdb.Error, match="has changed"):
