@@ -1,8 +1,12 @@
 """The tables and keys that one load makes."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from uuid import uuid4
 
-from prmdb.engines.base import Key
+import duckdb
+
+from prmdb.engines.base import TEMPORARY_PREFIX, Key
 from prmdb.engines.duck import DuckEngine
 from prmdb.engines.sql import literal, name
 from prmdb.errors import PrmdbError
@@ -10,7 +14,10 @@ from prmdb.settings.reading import Reading
 
 
 class Batch:
-    """Sources add to it, all inside one transaction."""
+    """Sources add to it, all inside one transaction.
+
+    New tables are drafts until `publish`: a caller's own transaction cannot be rolled back to the load's start.
+    """
 
     def __init__(self, engine: DuckEngine, reading: Reading, *, replace: bool) -> None:
         self.engine = engine
@@ -19,6 +26,7 @@ class Batch:
         self.keys: list[Key] = []
         self._home = engine.row("SELECT current_database(), current_schema()")
         self._made: dict[str, tuple[str, object]] = {}
+        self._drafts: dict[str, str] = {}
         self._existing = self.catalog()
 
     def catalog(self) -> dict[str, tuple[str, str, int]]:
@@ -40,12 +48,23 @@ class Batch:
             raise PrmdbError(f"{table}: the table exists already, so nothing was loaded. Use --replace.")
 
     def create(self, table: str, query: str, origin: object) -> str:
-        """Make a table from a query, and return its relation. `origin` names the source in messages."""
+        """Draft a table from a query, and return the draft's relation. `origin` names the source in messages."""
         self.check(table, origin)
-        self.drop(table)
-        self.engine.execute(f"CREATE TABLE {self.relation(table)} AS {query}")
+        draft = self._drafts[table] = self.relation(TEMPORARY_PREFIX + uuid4().hex[:12])
+        self.engine.execute(f"CREATE TABLE {draft} AS {query}")
         self.adopt(table, origin)
-        return self.relation(table)
+        return draft
+
+    def publish(self) -> None:
+        """Give the drafts their names, in place of the tables that had them."""
+        for table in list(self._drafts):
+            self.drop(table)
+            self.engine.execute(f"ALTER TABLE {self._drafts.pop(table)} RENAME TO {name(table)}")
+
+    def discard(self) -> None:
+        with suppress(duckdb.Error):  # In an aborted transaction, the rollback drops them.
+            for draft in self._drafts.values():
+                self.engine.execute(f"DROP TABLE IF EXISTS {draft}")
 
     def drop(self, table: str) -> None:
         """Drop the table or view that had this name before the load, if one did."""
@@ -59,6 +78,7 @@ class Batch:
     def finish(self) -> dict[str, int]:
         """Record the keys in place of any that replaced tables had, and return each table's row count."""
         engine = self.engine
+        self.publish()
         if self.keys:
             engine.create_catalog()
         if engine.has_own("keys"):

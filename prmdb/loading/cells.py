@@ -71,7 +71,9 @@ class Cells:
 def typed_columns(engine: Engine, cells: Cells, reading: Reading) -> list[str]:
     """Each column's select expression. Every row of the file has been read by the time this returns."""
     rows = max(50, SAMPLE_CELLS // len(cells.columns))
-    sample = engine.fetch(f"FROM {cells.relation} LIMIT {rows}").to_pydict()
+    sample = engine.fetch(
+        f"SELECT {', '.join(column.source for column in cells.columns)} FROM {cells.relation} LIMIT {rows}"
+    ).to_pydict()
     seen = {column.source: [cell for cell in sample[column.source] if cell] for column in cells.columns}
     letters = set("".join(cell for values in seen.values() for cell in values))
     excluded = {RIVALS[choice] for choice in (reading.decimal, reading.dates) if choice}

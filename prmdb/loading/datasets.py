@@ -7,7 +7,7 @@ from pathlib import Path
 
 from prmdb.engines.base import Key
 from prmdb.engines.duck import script
-from prmdb.engines.sql import literal
+from prmdb.engines.sql import literal, name
 from prmdb.errors import PrmdbError, match
 from prmdb.loading.batch import Batch
 from prmdb.loading.text import uncompressed_name, utf8_file
@@ -65,17 +65,18 @@ def load_dataset(batch: Batch, folder: Path, dataset: str) -> None:
 
 
 def _run(batch: Batch, text: str, folder: Path) -> None:
-    """Run a script's statements. A view becomes a step of later queries, so it hides no user's table."""
+    """Run a script's statements. Later queries read its views and tables as steps, which hide no user's table."""
     statements = _CREATE.findall(text)
     for kind, table, _ in statements:
         if kind == "TABLE":
             batch.check(table, folder)
-    steps = ""
+    steps: list[str] = []
     for kind, table, query in statements:
         if kind != "TABLE":
-            steps = f"WITH {table} AS ({query}) "
+            steps.append(f"{table} AS ({query})")
             continue
-        relation = batch.create(table, steps + query, folder)
+        relation = batch.create(table, f"WITH {', '.join(steps)} {query}" if steps else query, folder)
+        steps.append(f"{name(table)} AS (FROM {relation})")
         # A field that this copy of the set lacks has been read as a column of NULLs.
         for column, (known,) in (
             batch.engine.fetch(f"SELECT count(COLUMNS(*)) FROM {relation}").to_pydict().items()

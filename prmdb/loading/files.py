@@ -90,7 +90,7 @@ def file_queries(
             yield from sheet_queries(engine, path, reading, text)
         case "json":
             with utf8_file(path, reading.encoding) as file:
-                yield table, json_query(engine, file, path)
+                yield table, json_query(engine, file, path, reading, text)
         case "delimited":
             with (
                 utf8_file(path, reading.encoding) as file,

@@ -56,14 +56,13 @@ def _sandbox() -> duckdb.DuckDBPyConnection:
 def _evaluate(value: str, dialect: str, is_blob: bool) -> str | None:
     """Work out an expression, such as a cast or a call of replace(), in an empty database."""
     try:
-        expression = sqlglot.parse_one(value, dialect)
+        expression = sqlglot.parse_one(f"({value}\n)", dialect)  # Bare, replace(...) would be a statement.
         if not expression.find(exp.Query, exp.Column):
             form = "'\\x' || hex(CAST({} AS BLOB))" if is_blob else "CAST({} AS VARCHAR)"
             with _sandbox().cursor() as cursor:
-                text: str | None = cursor.sql("SELECT " + form.format(expression.sql("duckdb"))).fetchall()[
-                    0
-                ][0]
-            return text
+                rows = cursor.sql("SELECT " + form.format(expression.sql("duckdb"))).fetchall()
+            if len(rows) == 1:
+                return None if rows[0][0] is None else str(rows[0][0])
     except (sqlglot.errors.SqlglotError, duckdb.Error):
         pass
     raise Malformed(f"{value[:60]} is not a constant. To run a DuckDB script that you trust, use --execute.")

@@ -57,6 +57,7 @@ def load(
     settings = Settings(threads=threads, memory=memory)
     with open_engine(con, settings) as engine, engine.transaction(), ExitStack() as stack:
         batch = Batch(engine, Reading(**reading), replace=replace)
+        stack.callback(batch.discard)
         paths: list[Path] = []
         for source in sources:
             if is_address(source):

@@ -1,5 +1,6 @@
 """JSON: an array of objects, an object per line, or one object that wraps the array."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from duckdb.sqltypes import DuckDBPyType
@@ -7,10 +8,12 @@ from duckdb.sqltypes import DuckDBPyType
 from prmdb.engines.duck import DuckEngine
 from prmdb.engines.sql import literal, name
 from prmdb.errors import PrmdbError
+from prmdb.loading.cells import Cells, Column, typed_columns
 from prmdb.progress import log
+from prmdb.settings.reading import Reading
 
 
-def json_query(engine: DuckEngine, path: Path, origin: Path) -> str:
+def json_query(engine: DuckEngine, path: Path, origin: Path, reading: Reading, text: Collection[str]) -> str:
     """A query with a column for each field. The fields of a nested object are named `outer_inner`."""
     largest = min(max(path.stat().st_size + 1, 2**24), 2**28)
     query = f"""FROM read_json({literal(str(path))}, sample_size = -1, dateformat = '%Y-%m-%d',
@@ -34,7 +37,26 @@ def json_query(engine: DuckEngine, path: Path, origin: Path) -> str:
             f"{origin}: holds columns or several tables, not rows. Write each row as one object."
         )
     values = [value for title, kind in fields.items() for value in _flatten((title,), kind)]
-    return f"SELECT {', '.join(values)} FROM ({query}) AS record"
+    return _typed(engine, f"SELECT {', '.join(values)} FROM ({query}) AS record", origin, reading, text)
+
+
+def _typed(engine: DuckEngine, query: str, origin: Path, reading: Reading, text: Collection[str]) -> str:
+    """JSON has no dates, and often quotes its numbers, so strings are read as a delimited file's cells are."""
+    kept = {title.lower() for title in (*reading.text, *text)}
+    types = engine.describe(query)
+    sources = {title: f"c{index}" for index, title in enumerate(types)}
+    relation = f"({query}) AS t({', '.join(sources.values())})"
+    columns = [
+        Column(sources[title], title, exact=True)
+        for title, kind in types.items()
+        if kind == "VARCHAR" and title.lower() not in kept
+    ]
+    values = {title: f"{source} AS {name(title)}" for title, source in sources.items()}
+    if columns:
+        cells = Cells(relation, columns, origin.name, lambda *_: str(origin), ",")
+        typed = zip(columns, typed_columns(engine, cells, reading), strict=True)
+        values |= {column.title: value for column, value in typed if column.possible[0].noun}
+    return f"SELECT {', '.join(values.values())} FROM {relation}"
 
 
 def _fields(engine: DuckEngine, query: str) -> dict[str, DuckDBPyType]:

@@ -15,6 +15,7 @@ _CREATE = re.compile(r'(?i)\s*CREATE\s+(?:TABLE|VIEW)\s+(?:main\.)?(?:"((?:[^"]|
 
 def run_script(batch: Batch, path: Path) -> None:
     """Paths in the script are looked for beside it too. Without `replace`, it may drop no existing table."""
+    batch.publish()
     engine, before = batch.engine, batch.catalog()
     with utf8_file(path, batch.reading.encoding) as file:
         text = file.read_text(encoding="utf-8")
