@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -91,8 +91,8 @@ def run(request: Request) -> Report:
     ]
     if CONDITIONAL in methods:
         notes.append(
-            "The conditional model has a vector for each person, so it learns from nine tenths of each test person's"
-            " votes too, and is scored on the other tenth."
+            "The conditional model has a vector for each person, so it is fitted once, on nine tenths of every"
+            " person's votes, and each fold is scored on its people's other tenth."
         )
     return Report(pa.Table.from_pylist(rows), notes)
 
@@ -122,19 +122,31 @@ class _Bench:
             learned: Predictor = BASELINES[method](self.votes[~tested], self.settings.workers)
             predict = partial(learned.predict, threads=self.settings.workers)
         elif method in JOINT:
-            predict = partial(self._infer, self._fit(~tested, **JOINT[method]), tested)
+            # Longer chains would pass through a movie to other people's votes, and so to other test people's.
+            predict = partial(self._infer, self._fit(~tested, max_chain=1, **JOINT[method]), tested)
         else:
-            hidden = votes.ranks(random) < _HIDDEN_SHARE * np.bincount(votes.voters)[votes.voters]
-            trials = {2: Trial(votes, ~hidden, hidden)}
-            predict = partial(self._predict, self._fit(~_within(tested, hidden)), tested)
+            model, hidden, seconds = self._conditional
+            self._show(~hidden)
+            trials, start = {2: Trial(votes, ~hidden[tested], hidden[tested])}, time.perf_counter() - seconds
+            predict = partial(self._predict, model, tested)
         learning = time.perf_counter() - start
         for table, trial in trials.items():
             start = time.perf_counter()
             yield table, *trial.deviations(predict(trial)), learning + time.perf_counter() - start
 
-    def _show(self, *parts: Mask) -> None:
+    @cached_property
+    def _conditional(self) -> tuple[Model, Mask, float]:
+        """One model for every fold, the votes that are hidden from it, and its seconds."""
+        ranks, start = (
+            self.votes.ranks(np.random.default_rng([self.request.seed, FOLDS])),
+            time.perf_counter(),
+        )
+        hidden = ranks < _HIDDEN_SHARE * np.bincount(self.votes.voters)[self.votes.voters]
+        return self._fit(~hidden), hidden, time.perf_counter() - start
+
+    def _show(self, chosen: Mask) -> None:
         self.con.execute("DROP TABLE vote")
-        self.con.from_arrow(pa.concat_tables(map(self.table.filter, parts))).create("vote")
+        self.con.from_arrow(self.table.filter(chosen)).create("vote")
 
     def _fit(self, training: Mask, **options: Any) -> Model:
         self._show(training)
@@ -148,9 +160,7 @@ class _Bench:
         """From a vote's parents, and the person's other votes as its children. Unknown attributes are skipped."""
         score = model.fitted.attribute()
         fitted = replace(model.fitted, cpds=tuple(model.fitted.cpds_of(score)))
-        # Training votes matter only to an aggregate over a movie's votes.
-        by_movie = any(not f.forward and f.chain[0].target == "movie" for f in fitted.features_of(score))
-        self._show(_within(tested, trial.known), ~tested & by_movie)
+        self._show(_within(tested, trial.known))
         if not trial.asked.all():
             return self._predict(Model(self.con, fitted, self.settings), tested, trial)
         with open_engine(self.con, self.settings) as engine:  # One pass gives each vote given all the others.

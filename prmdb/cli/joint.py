@@ -45,4 +45,4 @@ def sample(db: Path, out_db: Path, scale: float, seed: int, replace: bool, **opt
         if replace and options["store"] and out_db.resolve() == options["store"].resolve():
             raise click.BadParameter("it is the file that holds the model.", param_hint="OUT_DB")
         tables = model.sample(out_db, scale=scale, seed=seed, replace=replace)
-    log.info("Wrote %s rows in %s tables to %s.", f"{sum(map(len, tables.values())):,}", len(tables), out_db)
+    log.info("Wrote %s rows in %s tables to %s.", f"{sum(tables.values()):,}", len(tables), out_db)

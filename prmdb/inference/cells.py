@@ -13,6 +13,8 @@ from prmdb.model.fitted import Fitted
 from prmdb.schema.attributes import Attribute
 from prmdb.schema.classes import Layout
 
+SUBCLASS = "_subclass"
+
 
 class Cells:
     """A table is copied when first needed, and from then on `layout` reads the copy, which has `_row`."""
@@ -21,6 +23,7 @@ class Cells:
         self.engine, self.fitted, self.layout = engine, fitted, layout or fitted.layout
         self._rows: dict[str, Rows] = {}
         self._codes: dict[Attribute, Ints] = {}
+        self._subclassed: dict[Attribute, str] = {}
 
     def rows(self, table: str) -> Rows:
         if table not in self._rows:
@@ -38,6 +41,14 @@ class Cells:
         )
         self._rows[table] = Rows(table, relation, self.engine.count(relation))
         self.layout = self.layout.with_relation(table, relation)
+
+    def subclassed(self, indicator: Attribute) -> str:
+        """The table's copy with each row's subclass, by code, in one more column: SUBCLASS."""
+        if indicator not in self._subclassed:
+            rows = self.rows(indicator.table).relation
+            query = f"SELECT *, {indicator.code_sql('r')} AS {SUBCLASS} FROM {rows} AS r"
+            self._subclassed[indicator] = self.engine.temporary(query)
+        return self._subclassed[indicator]
 
     def attributes(self, table: str) -> list[Attribute]:
         return [attribute for attribute in self.fitted.attributes if attribute.table == table]

@@ -10,8 +10,10 @@ from prmdb.features.feature import Feature
 from prmdb.features.query import FeatureQuery, _Members
 from prmdb.features.reduction import Reduction, guarded_hops
 from prmdb.features.rows import Rows
-from prmdb.inference.cells import Cells
+from prmdb.inference.cells import SUBCLASS, Cells
+from prmdb.schema.attributes import Attribute, Domain, Field
 from prmdb.schema.classes import Chain
+from prmdb.values import replace
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,20 @@ class _Query(FeatureQuery):
 
     def __init__(self, cells: Cells, roots: Rows, ends: Rows | None) -> None:
         super().__init__(cells.layout, roots.roots, Pipeline())
-        self._ends = ends
+        self._cells, self._ends = cells, ends
+
+    def brief(self, feature: Feature) -> Feature:
+        """The feature with its subclasses read from a column. Their conditions can be long, and slow to plan."""
+        chosen = feature.filter
+        if not (
+            chosen and chosen.feature.chain and (indicator := chosen.feature.attribute) and indicator.cases
+        ):
+            return feature
+        self.layout = self.layout.with_relation(indicator.table, self._cells.subclassed(indicator))
+        stored = Attribute(
+            indicator.table, Field(SUBCLASS, "integer"), Domain(tuple(range(indicator.domain.size)))
+        )
+        return replace(feature, filter=replace(chosen, feature=replace(chosen.feature, attribute=stored)))
 
     def _new_reduction(self, chain: Chain) -> Reduction:
         relations = super()._new_reduction(chain).relations
@@ -37,6 +52,7 @@ class _Query(FeatureQuery):
 
     def tallies(self, feature: Feature) -> list[str]:
         """SQL for the number of members, and then for the number with each label."""
+        feature = self.brief(feature)
         members = _Members(self, feature, *self._reduction(feature))
         tests = [None, *(f"{members.code} = {code}" for code in range(feature.levels - 1))]
         return [members.total("sum", "1", test) for test in tests]
@@ -107,13 +123,15 @@ class Reach:
 
     def members(self, feature: Feature, ends: Rows) -> Members:
         """The rows of `ends` that each group reaches, were those the only rows at the chain's end."""
+        if not ends.count:
+            return Members(*np.zeros((3, 0), np.int64))
         _, leaders = self.groups(feature.chain)
         query = self._query(leaders, ends)
         if feature.forward:
             on = equal(feature.chain[-1].far("b"), query.rows.link(feature.chain))
             found = self._fetch(query, ["r._row", "b._row", "1"], f"JOIN {ends.relation} AS b ON {on}")
         else:
-            step, keys = query.members(feature, "r._row")
+            step, keys = query.members(query.brief(feature), "r._row")
             on = equal([f"b.{column}" for column in keys], keys.values())
             found = self._fetch(query, ["r._row", "b._item", "b.t0"], f"JOIN {step} AS b ON {on}")
         order = np.argsort(found[1] * leaders.count + found[0])

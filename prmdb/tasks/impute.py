@@ -20,8 +20,11 @@ from prmdb.tasks.joint import joint_cells, report
 
 def impute(
     engine: Engine, fitted: Fitted, settings: Settings, into: str | None, *, replace: bool
-) -> dict[str, pa.Table]:
-    """Each table's rows filled, then `<column>_probability` for each column that had gaps."""
+) -> dict[str, pa.Table] | dict[str, int]:
+    """Each table's rows filled, then `<column>_probability` for each column that had gaps.
+
+    With `into`, they go to that schema without passing through Python, and their numbers of rows come back.
+    """
     cells, tables = joint_cells(engine, fitted, "impute"), fitted.layout.tables
     assert isinstance(engine, DuckEngine)
     if into is not None:
@@ -34,13 +37,13 @@ def impute(
     posteriors, diagnostics = predict_cells(cells, wanted, settings)
     report(diagnostics)
     queries = {table: _filled(cells, table, gaps[table], posteriors) for table in tables}
-    filled = {
+    if into is not None:
+        _write_copies(engine, into, queries)
+        return {table: engine.count(fitted.layout.relation(table)) for table in tables}
+    return {
         table: engine.fetch(query).replace_schema_metadata(diagnostics.metadata())
         for table, query in queries.items()
     }
-    if into is not None:
-        _write_copies(engine, into, queries)
-    return filled
 
 
 def _check_destination(engine: DuckEngine, schema: str, tables: list[str], replace: bool) -> None:

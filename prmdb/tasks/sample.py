@@ -1,245 +1,61 @@
-"""A synthetic database: a sampled skeleton, and attributes drawn from the model's ground network on it."""
+"""A synthetic database, in memory or written block by block."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator
-from graphlib import TopologicalSorter
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse.csgraph import connected_components
 
-from prmdb.arrays import Ints
 from prmdb.engines.base import Engine
-from prmdb.engines.sql import literal, name
 from prmdb.errors import PrmdbError
-from prmdb.features.joins import key_sql
 from prmdb.inference.cells import Cells
-from prmdb.inference.decoding import columns_of, donors
-from prmdb.inference.grounding import ground
-from prmdb.inference.solve import draw
-from prmdb.model.cpd import CPD
 from prmdb.model.fitted import Fitted
-from prmdb.model.linear import KeyTerm
-from prmdb.model.weights import Weights
 from prmdb.progress import log, progress
-from prmdb.schema.classes import Layout
-from prmdb.schema.types import DATES, family
 from prmdb.settings.common import Settings, check_range
 from prmdb.tasks.joint import joint_cells
 from prmdb.tasks.sample_file import Destination, check_destination, write_database
-from prmdb.tasks.skeleton import Column, SkeletonSampler, own_time
-from prmdb.values import replace
+from prmdb.tasks.synthesis import Synthesis
 
-BYTES_PER_CELL = 20
+BYTES_PER_CELL = 200  # while a block is drawn
+_ROWS_PER_PIECE = 100_000
 
 
 def sample(
     engine: Engine, fitted: Fitted, settings: Settings, scale: float, out: Destination | None, overwrite: bool
-) -> dict[str, pa.Table]:
-    """Synthetic tables, which are also written to `out` if that is given."""
+) -> dict[str, pa.Table] | dict[str, int]:
+    """Synthetic tables or, where they are written to `out`, their numbers of rows."""
+    check_range("scale", scale, 1e-9, 10**6, whole=False)
     cells = joint_cells(engine, fitted, "sample")
+    layout = fitted.layout
+    size = scale * sum(cells.rows(table).count * len(cls.columns) for table, cls in layout.classes.items())
+    # A block smaller than the real database would lose rows' children, so none is made so.
+    blocks = max(1, min(math.floor(scale), math.ceil(size * BYTES_PER_CELL / settings.budget)))
     if out is not None:
         check_destination(engine, out, replace=overwrite)
-    tables = {
-        table: engine.fetch(query) for table, query in Synthesis(cells, scale, settings).queries().items()
-    }
-    if out is not None:
-        write_database(out, fitted.layout, tables)
-    return tables
-
-
-class Synthesis:
-    """A synthetic cell is a fresh id, or the value of a real cell (its *donor*) that has the drawn code."""
-
-    def __init__(self, cells: Cells, scale: float, settings: Settings) -> None:
-        check_range("scale", scale, 1e-9, 10**6, whole=False)
-        self.cells, self.engine, self.layout, self.settings = cells, cells.engine, cells.layout, settings
-        size = sum(cells.rows(table).count * len(self.layout[table].columns) for table in self.layout.tables)
-        if scale * size * BYTES_PER_CELL > max(settings.budget, size * BYTES_PER_CELL):
-            raise PrmdbError(
-                f"scale: {scale * size:,.0f} cells pass the memory budget. Lower it, or raise --memory."
-            )
-        self.random = np.random.default_rng(settings.seed)
-        self.skeleton = SkeletonSampler(cells, scale, self.random).sample()
-        self._ids: dict[Column, Ints] = {}
-        self._values: dict[Column, pa.ChunkedArray] = {}
-        self._relations: dict[str, str] = {}
-
-    def queries(self) -> dict[str, str]:
-        """A query for each table's synthetic rows, valid within the engine's scope."""
-        templates = self.skeleton.templates
-        modelled = {
-            (t, c)
-            for t in self.layout.tables
-            for c in columns_of(self.cells.fitted, t)
-            if not self._is_id((t, c))
-        }
-        columns = [(table, column) for table in self.layout.tables for column in self.layout[table].columns]
-        fixed = {column for column in columns if self._is_date(column) and not self._is_id(column)}
-        fitted = replace(self.cells.fitted, cpds=tuple(map(self._rekeyed, self.cells.fitted.cpds)))
-        parents = _parents(fitted, modelled - fixed)
-        fixed |= modelled & {(anchor.table, anchor.column) for anchor in self.skeleton.anchors}
-        early = _ancestors(parents, fixed)
-        # A subclass is read from known cells, so what decides it must be known before anything is drawn.
-        fixed |= modelled & {
-            column for cpd in fitted.cpds if _column(cpd) in early for column in _conditions(cpd)
-        }
-        early = _ancestors(parents, fixed)
-        for table, column in fixed:
-            self._set((table, column), templates[table])
-        stages = [early, *_stages({c: found - early for c, found in parents.items() if c not in early})]
-        with progress("Sampling", len(stages), "stage") as bar:
-            for stage in stages:
-                if stage - fixed:
-                    self._draw(fitted, stage, stage - fixed)
-                bar.update()
-        for table, column in (
-            modelled - fixed
-        ):  # Cells are missing as often, and in the same company, as real ones.
-            missing = self.cells.codes(columns_of(fitted, table)[column][0])[templates[table]] < 0
-            self._values[table, column] = self._values[table, column].take(
-                pa.array(np.arange(len(missing)), mask=missing)
-            )
-        self._relations.clear()
-        if empty := [
-            ".".join(column) for column in columns if column not in self._values and not self._is_id(column)
-        ]:
-            log.info(f"Left empty, as the model does not cover them: {', '.join(empty)}.")
-        return {table: f"SELECT * FROM {self._relation(table)} AS t" for table in self.layout.tables}
-
-    def _draw(self, fitted: Fitted, stage: set[Column], drawn: set[Column]) -> None:
-        """Draw some columns together, given the rest of their stage as evidence."""
-        model = replace(fitted, cpds=tuple(cpd for cpd in fitted.cpds if _column(cpd) in stage))
-        layout = self._synthetic_layout()
-        with self.engine.scope():
-            cells = Cells(self.engine, model, layout)
-            chosen = {a: cells.codes(a) < 0 for a in model.attributes if (a.table, a.column) in drawn}
-            grounding = ground(cells, chosen, self.settings.budget)
-            labels = draw(grounding.ground, self.settings, int(self.random.integers(2**32)))
-            codes = {attribute: labels[variables] for attribute, variables in grounding.variables.items()}
-        for table, column in sorted(drawn):
-            attributes = columns_of(fitted, table)[column]
-            places = self.random.random(len(self.skeleton.templates[table]))
-            self._set(
-                (table, column),
-                donors([self.cells.codes(a) for a in attributes], [codes[a] for a in attributes], places),
-            )
-
-    def _set(self, column: Column, rows: Ints) -> None:
-        self._values[column] = self.cells.copied(*column, rows)
-        self._relations.pop(column[0], None)
-
-    def _is_date(self, column: Column) -> bool:
-        """Times and other dates have no CPD: they belong to the skeleton."""
-        cls = self.layout[column[0]]
-        left_out = cls.roles.get(column[1]) in ("ignore", "id", "text")
-        return column[1] == own_time(cls) or (family(cls.columns[column[1]]) in DATES and not left_out)
-
-    def _is_id(self, column: Column) -> bool:
-        cls = self.layout[column[0]]
-        joins = any(column[1] in slot.columns for slot in self.layout.slots(cls.name))
-        return joins or (column[1] in cls.key and column[1] != own_time(cls))
-
-    def _id(self, column: Column) -> tuple[Ints, Column]:
-        """A column's fresh ids, from 1 and with 0 for NULL, and the column that first holds them."""
-        origin, rows = self.skeleton.origin(column)
-        if origin not in self._ids:
-            self._ids[origin] = 1 + self.random.permutation(len(self.skeleton.templates[origin[0]]))
-        return np.append(self._ids[origin], 0)[rows], origin
-
-    def _relation(self, table: str) -> str:
-        """The class's synthetic rows as they stand, with NULL in the columns not yet drawn."""
-        if table not in self._relations:
-            arrays, listed = {"_row": pa.array(np.arange(len(self.skeleton.templates[table])))}, []
-            for number, (column, sql_type) in enumerate(self.layout[table].columns.items()):
-                value = f"c{number}"
-                if self._is_id((table, column)):
-                    ids, origin = self._id((table, column))
-                    arrays[value] = pa.array(ids, mask=ids == 0)
-                    value = _id_sql(value, self.layout[origin[0]].columns[origin[1]])
-                elif (table, column) in self._values:
-                    arrays[value] = self._values[table, column]
-                else:
-                    value = "NULL"
-                listed.append(f"CAST({value} AS {sql_type}) AS {name(column)}")
-            self._relations[table] = (
-                f"(SELECT {', '.join(listed)} FROM {self.engine.temporary(pa.table(arrays))})"
-            )
-        return self._relations[table]
-
-    def _synthetic_layout(self) -> Layout:
-        return replace(self.layout, relations={table: self._relation(table) for table in self.layout.tables})
-
-    def _rekeyed(self, cpd: CPD) -> CPD:
-        """The CPD with each synthetic row given its template's own tendency."""
-
-        def rekey(term: KeyTerm) -> KeyTerm:
-            slot = term.feature.chain[-1]
-            types = [self.layout[slot.target].columns[column] for column in slot.reverse.columns]
-            key = key_sql(slot.far("r"), ["VARCHAR"] if slot.reference.as_text else types)
-            real = self.engine.fetch(
-                f"SELECT {key} FROM {self.cells.rows(slot.target).relation} AS r ORDER BY _row"
-            )
-            fresh = (
-                self.engine.fetch(f"SELECT {key} FROM {self._relation(slot.target)} AS r")
-                .column(0)
-                .combine_chunks()
-            )
-            values = term.weights.lookup(real.column(0).combine_chunks())[
-                self.skeleton.templates[slot.target]
-            ]
-            return replace(term, weights=Weights(values[np.asarray(fresh.is_valid())], fresh.drop_null()))
-
-        return replace(
-            cpd, terms=tuple(rekey(term) if isinstance(term, KeyTerm) else term for term in cpd.terms)
+        return write_database(out, layout, _pieces(cells, scale, blocks, settings), settings)
+    if blocks > 1 and size * 8 > settings.budget:
+        raise PrmdbError(
+            f"scale: {size:,.0f} cells pass the memory budget. Write them to a database instead."
         )
+    pieces = list(_pieces(cells, scale, blocks, settings))
+    return {
+        table: pa.concat_tables(rows for name, rows in pieces if name == table) for table in layout.tables
+    }
 
 
-def _id_sql(number: str, sql_type: str) -> str:
-    if sql_type == "UUID":
-        return f"CAST(md5(CAST({number} AS VARCHAR)) AS UUID)"
-    if sql_type.startswith("ENUM"):
-        return f"enum_range(CAST(NULL AS {sql_type}))[{number}]"
-    if family(sql_type) in DATES:
-        return f"DATE '2000-01-01' + CAST({number} AS INTEGER)"
-    return f"{literal('id')} || {number}" if family(sql_type) in ("text", "other") else number
-
-
-def _column(cpd: CPD) -> Column:
-    return cpd.attribute.table, cpd.attribute.column
-
-
-def _conditions(cpd: CPD) -> Iterator[Column]:
-    """The columns that a CPD's subclass and filters read."""
-    for subclass in filter(None, [cpd.subclass, *(feature.filter for feature in cpd.features)]):
-        if attribute := subclass.feature.attribute:
-            yield from ((attribute.table, column) for column in attribute.columns)
-
-
-def _parents(fitted: Fitted, columns: set[Column]) -> dict[Column, set[Column]]:
-    parents: dict[Column, set[Column]] = {column: set() for column in sorted(columns)}
-    for cpd in fitted.cpds:
-        read = {(f.end, column) for f in cpd.features if f.attribute for column in f.attribute.columns}
-        parents.get(_column(cpd), set()).update(columns & {*read, *_conditions(cpd)})
-    return parents
-
-
-def _ancestors(parents: dict[Column, set[Column]], columns: set[Column]) -> set[Column]:
-    found = columns & set(parents)
-    while more := set().union(*(parents[column] for column in found)) - found:
-        found |= more
-    return found
-
-
-def _stages(parents: dict[Column, set[Column]]) -> Iterator[set[Column]]:
-    """Columns in an order that they can be drawn in. Those on a cycle, through time or subclasses, go together."""
-    if not parents:
-        return
-    depends = np.array([[other in parents[column] for other in parents] for column in parents])
-    cycle_of = dict(zip(parents, connected_components(depends, connection="strong")[1].tolist(), strict=True))
-    sorter: TopologicalSorter[int] = TopologicalSorter()
-    for column, cycle in cycle_of.items():
-        sorter.add(cycle, *{cycle_of[parent] for parent in parents[column]} - {cycle})
-    sorter.prepare()
-    while ready := sorter.get_ready():
-        yield {column for column, cycle in cycle_of.items() if cycle in ready}
-        sorter.done(*ready)
+def _pieces(cells: Cells, scale: float, blocks: int, settings: Settings) -> Iterator[tuple[str, pa.Table]]:
+    """Each table's rows, in at least one piece. Blocks are drawn apart, and no reference crosses them."""
+    random, taken = np.random.default_rng(settings.seed), Counter[str]()
+    with progress("Blocks", blocks, "block") as bar:
+        for block in range(blocks):
+            with cells.engine.scope():
+                synthesis = Synthesis(cells, scale / blocks, settings, random, taken)
+                for table, query in synthesis.queries().items():
+                    yield table, cells.engine.fetch(f"{query} LIMIT 0")
+                    if block == 0 or synthesis.can_repeat(table):
+                        yield from ((table, rows) for rows in cells.engine.stream(query, _ROWS_PER_PIECE))
+                taken.update({table: len(rows) for table, rows in synthesis.skeleton.templates.items()})
+            if block == 0 and synthesis.empty:
+                log.info(f"Left empty, as the model does not cover them: {', '.join(synthesis.empty)}.")
+            bar.update()

@@ -1,16 +1,18 @@
 """Write a synthetic database whole, or not at all."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
 from prmdb.engines.base import Engine, Key
-from prmdb.engines.duck import Connection, connect, open_engine
+from prmdb.engines.duck import Connection, DuckEngine, connect, open_engine
 from prmdb.engines.sql import name
 from prmdb.errors import PrmdbError
 from prmdb.loading.batch import Batch
 from prmdb.schema.classes import Layout
+from prmdb.settings.common import Settings
 from prmdb.settings.reading import Reading
 
 Destination = Connection | str | Path
@@ -19,6 +21,8 @@ Destination = Connection | str | Path
 def check_destination(source: Engine, out: Destination, *, replace: bool) -> None:
     """Refuse a file that is in use here, or that exists and may not be replaced."""
     if isinstance(out, Connection):
+        if isinstance(source, DuckEngine) and out is source.connection:
+            raise PrmdbError("That is the connection that the model reads. Give one to another database.")
         return
     if not isinstance(out, str | Path):
         raise PrmdbError(f"Expected a path or a DuckDB connection to write to, not {out!r}.")
@@ -31,27 +35,34 @@ def check_destination(source: Engine, out: Destination, *, replace: bool) -> Non
         raise PrmdbError(f"{path} exists already. Name a new file, or add --replace.")
 
 
-def write_database(out: Destination, layout: Layout, tables: dict[str, pa.Table]) -> None:
-    """Make the tables with their own column types, and record their keys. A connection's tables are kept."""
+def write_database(
+    out: Destination, layout: Layout, pieces: Iterable[tuple[str, pa.Table]], settings: Settings
+) -> dict[str, int]:
+    """Make the tables with their own column types, record their keys, and count their rows.
+
+    A connection's tables are kept.
+    """
     if not isinstance(out, Connection):
         with TemporaryDirectory(dir=Path(out).parent, prefix=".prmdb") as folder:
             with connect(draft := Path(folder, "sample.duckdb"), create=True) as connection:
-                write_database(connection, layout, tables)
+                counts = write_database(connection, layout, pieces, settings)
             Path(f"{out}.wal").unlink(missing_ok=True)  # It would be replayed into the new file.
             draft.replace(out)
-        return
-    with open_engine(out) as engine, engine.transaction():
-        batch = Batch(engine, Reading(), replace=False)
-        for table, rows in tables.items():
+        return counts
+    with open_engine(out, settings) as engine, engine.transaction():
+        batch, tables = Batch(engine, Reading(), replace=False), layout.tables
+        relations = {}
+        for table in tables:
             types = layout[table].columns
-            listed = ", ".join(
-                f"CAST({name(column)} AS {types[column]}) AS {name(column)}" for column in types
-            )
-            batch.create(table, f"SELECT {listed} FROM {engine.temporary(rows)}", "sample")
+            listed = ", ".join(f"CAST(NULL AS {types[column]}) AS {name(column)}" for column in types)
+            relations[table] = batch.create(table, f"SELECT {listed} LIMIT 0", "sample")
+        for table, rows in pieces:
+            with engine.scope():
+                engine.execute(f"INSERT INTO {relations[table]} FROM {engine.temporary(rows)}")
         batch.keys += [Key(table, layout[table].key) for table in tables if layout[table].key]
         batch.keys += [
             Key(reference.table, reference.columns, reference.target, reference.target_columns)
             for reference in layout.references
             if reference.target in tables
         ]
-        batch.finish()
+        return batch.finish()

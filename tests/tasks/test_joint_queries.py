@@ -68,7 +68,8 @@ def test_a_bad_change_is_refused(case, column, value, where, message):
 
 def test_impute_fills_each_gap_with_its_posterior_median(case):
     model, tables = case
-    filled = model.impute("filled")
+    filled = model.impute()
+    assert model.impute("filled") == {table: len(rows) for table, rows in tables.items()}
     for (table, row, column), expected in worlds.enumerate_posteriors(model.fitted, tables).items():
         found, median = filled[table].to_pylist()[row], np.argmax(expected.cumsum() >= 0.5)
         assert found[column] == median

@@ -49,10 +49,12 @@ def value(con, query):
 JOINED = "purchase JOIN customer ON buyer = code JOIN product ON item = product.id"
 
 
-@pytest.mark.parametrize("scale", [0.4, 1, 2.5])
-def test_a_sample_keeps_the_schema_the_references_and_the_dependencies(model, scale):
+@pytest.mark.parametrize(("scale", "blocks"), [(0.4, 1), (1, 1), (2.5, 1), (3.5, 3)])
+def test_a_sample_keeps_the_schema_the_references_and_the_dependencies(model, scale, blocks, monkeypatch):
     real, copy = model.connection, duckdb.connect()
-    model.sample(copy, scale=scale)
+    if blocks > 1:
+        monkeypatch.setattr("prmdb.tasks.sample.BYTES_PER_CELL", 10**9)
+    counts = model.sample(copy, scale=scale)
     for table, key in [
         ("customer", "code"),
         ("product", "id"),
@@ -62,7 +64,9 @@ def test_a_sample_keeps_the_schema_the_references_and_the_dependencies(model, sc
         assert copy.sql(f"FROM {table}").types == real.sql(f"FROM {table}").types
         count = f"SELECT count(*) FROM {table}"
         assert value(copy, count) == pytest.approx(scale * value(real, count), rel=0.08)
-        assert value(copy, count) == value(copy, f"SELECT count(DISTINCT {key}) FROM {table}")
+        assert (
+            counts[table] == value(copy, count) == value(copy, f"SELECT count(DISTINCT {key}) FROM {table}")
+        )
     assert value(copy, f"SELECT count(*) FROM {JOINED}") == value(copy, "SELECT count(*) FROM purchase")
     for table, column in [("card", "owner"), ("customer", "sponsor")]:
         assert (
@@ -96,9 +100,11 @@ def test_a_sample_overwrites_nothing_unless_told_to(model, tmp_path):
     with pytest.raises(prmdb.PrmdbError, match="exists already"):
         model.sample(path)
     with pytest.raises(prmdb.PrmdbError, match="memory budget"):
-        model.sample(path, scale=1e6, replace=True)
+        model.sample(scale=1e6)
     assert path.read_text() == "mine"
     with pytest.raises(prmdb.PrmdbError, match="exists already"):
+        model.sample(model.connection.cursor())
+    with pytest.raises(prmdb.PrmdbError, match="the model reads"):
         model.sample(model.connection)
     model.sample(path, replace=True)
     assert list(tmp_path.iterdir()) == [path]

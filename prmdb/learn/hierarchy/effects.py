@@ -68,3 +68,9 @@ def sums(index: Ints, values: Floats, *shape: int) -> Floats:
     """The columns of `values`, summed by a flat `index` into `shape`: [*shape, columns]."""
     columns = [np.bincount(index, column, int(np.prod(shape))) for column in values.T]
     return np.stack(columns, axis=-1).reshape(*shape, values.shape[1])
+
+
+def by_side(values: Floats, sides: Floats) -> Floats:
+    """Sums [digits, ...] as sums [2, tests, ...]: over the digits that pass each test, and over the rest."""
+    passing = np.tensordot(sides, values, 1)
+    return np.stack([passing, values.sum(axis=0) - passing])

@@ -23,7 +23,7 @@ from prmdb.model.fitted import Fitted
 from prmdb.model.hierarchy import Hierarchy
 from prmdb.model.table import Axis
 from prmdb.progress import progress
-from prmdb.schema.attributes import Attribute, Field
+from prmdb.schema.attributes import Attribute
 from prmdb.schema.classes import Chain, Layout, Slot
 from prmdb.schema.statements import Schema
 from prmdb.settings.common import Deadline
@@ -120,6 +120,11 @@ def _forward_chains(layout: Layout, table: str, longest: int) -> Iterator[Chain]
         chains = [
             (*c, s) for c in chains for s in layout.slots(c[-1].target if c else table) if not s.inverse
         ]
+
+
+def _has_indicators(study: Study) -> bool:
+    """Whether indicator rows can help. Rows that have a time are in order already."""
+    return bool(study.items) and not study.sample.timed and study.attribute.domain.size <= MOST_PEER_LABELS
 
 
 class _Search:
@@ -227,7 +232,10 @@ class _Search:
             for axis, column in digits.items()
             if not (role.key and axis.feature.chain[:1] == role.chain)
         ]
-        return Evidence(found, study.sample.groups[study.known], parents[:_MOST_INTERPLAYS], attributes)
+        items = study.items if study.attribute.domain.size <= MOST_PEER_LABELS else None
+        return Evidence(
+            found, study.sample.groups[study.known], parents[:_MOST_INTERPLAYS], attributes, items
+        )
 
     def _promise(self, attribute: Attribute, role: Role, *, splitting: bool) -> float:
         """About how many nats subclasses would gain an attribute in this role, from a small sample. 0 if too few."""
@@ -237,19 +245,11 @@ class _Search:
         groups = study.sample.groups[study.known]
         peer_gain = found[groups >= 0].random_effect(groups[groups >= 0])[0]
         split_gain = self._evidence(study, found).grow(2, self.deadline)[1] if splitting else 0.0
-        can_gain = split_gain or not splitting or (peer_gain > _SIGNIFICANT and self._key_field(study))
+        can_gain = split_gain or not splitting or (peer_gain > _SIGNIFICANT and _has_indicators(study))
         gain = (max(peer_gain, 0) + split_gain) / len(groups)
         if not can_gain or (splitting and gain <= self.settings.min_gain):
             return 0.0
         return (gain + key_gain) * self.sizes.rows(role.table)
-
-    def _key_field(self, study: Study) -> Field | None:
-        """How to name indicator rows, where they help. Rows that have a time are in order already."""
-        key = study.role.key
-        if key is None or study.sample.timed or study.attribute.domain.size > MOST_PEER_LABELS:
-            return None
-        columns, keys = key.chain[0].reverse.columns, study.sample.keys(key)[1]
-        return Field(columns[0], "integer" if keys.type == "int64" else "text") if len(columns) == 1 else None
 
     def _grow(self, attribute: Attribute, role: Role) -> Hierarchy | None:
         if (study := self._study(attribute, role, self.effort.search_rows)) is None:
@@ -257,12 +257,10 @@ class _Search:
         found, _ = residuals(study, self.settings)
         evidence = self._evidence(study, found)
         root, _ = evidence.grow(self.settings.subclasses or self.effort.splits, self.deadline)
-        if role.key and (field := self._key_field(study)):
-            items, keys = study.sample.keys(role.key)
-            indicators = Indicators(root, Sequence(found, evidence.groups), items[study.known], keys, field)
-            labels = (
-                attribute.domain.size
-            )  # A subclass pays for a weight from each label's share to each label.
+        if study.items and _has_indicators(study):
+            indicators = Indicators(root, Sequence(found, evidence.groups), study.items)
+            # A subclass pays for a weight from each label's share to each label.
+            labels = attribute.domain.size
             indicators.set_apart(
                 self.effort.subclasses - len(list(root.walk())),
                 _SIGNIFICANT + 2 * labels * min(labels - 1, 5),

@@ -4,18 +4,16 @@ A row may depend on its peers in earlier subclasses only. So the referenced rows
 their peers get subclasses of their own: the very best alone, and the next in tiers of growing size.
 """
 
+import itertools
+
 import numpy as np
-import pyarrow as pa
 
 from prmdb.arrays import Floats, Ints
-from prmdb.engines.sql import Value
 from prmdb.learn.hierarchy.effects import Residuals, sums
 from prmdb.learn.hierarchy.splits import Node
-from prmdb.schema.attributes import Condition, Field, spell
+from prmdb.learn.hierarchy.tastes import MOST_GROUPS, MOST_LISTED, Items
 
 _SHRINKAGE = 8.0  # the curvature at which a group's mean residual is half believed
-_MOST_GROUPS = 5000
-_MOST_INDICATORS = 600  # Their keys are listed in the subclasses' conditions.
 _MOST_SINGLES = 3
 _MOST_TIERS = 6
 
@@ -24,7 +22,7 @@ class Sequence:
     """Prices orders of subclasses by how well groups' residuals in earlier ones predict those in later ones."""
 
     def __init__(self, residuals: Residuals, groups: Ints) -> None:
-        self.rows = np.flatnonzero((groups >= 0) & (groups < _MOST_GROUPS))
+        self.rows = np.flatnonzero((groups >= 0) & (groups < MOST_GROUPS))
         self._residuals, self._groups = residuals[self.rows], groups[self.rows]
         self._count = int(self._groups.max(initial=0)) + 1
         self._scale = len(groups) / max(len(self.rows), 1)
@@ -67,18 +65,16 @@ class Sequence:
 
 
 class Indicators:
-    """The indicator rows of a tree's subclasses. Row i references `keys[items[i]]`, which `field` reads."""
+    """The indicator rows of a tree's subclasses."""
 
-    def __init__(self, root: Node, sequence: Sequence, items: Ints, keys: pa.Array, field: Field) -> None:
+    def __init__(self, root: Node, sequence: Sequence, items: Items) -> None:
         self._nodes, self._sequence, self._items = list(root.walk()), sequence, items
-        self._keys, self._field = keys, field
-        self._kinds = np.zeros(len(keys) + 1, np.int64)
+        count = len(items.keys) + 1
+        self._kinds = np.zeros(count, np.int64)
         for kind, node in enumerate(self._nodes):
-            self._kinds[items[node.rows]] = kind
-        self._sizes = np.bincount(items, minlength=len(keys) + 1)
-        self._ranked = np.argsort(-sequence.worth(items, len(keys) + 1)[:-1], kind="stable")[
-            :_MOST_INDICATORS
-        ]
+            self._kinds[items.numbers[node.rows]] = kind
+        self._sizes = np.bincount(items.numbers, minlength=count)
+        self._ranked = np.argsort(-sequence.worth(items.numbers, count)[:-1], kind="stable")[:MOST_LISTED]
 
     def set_apart(self, room: int, cost: float) -> None:
         """Add up to `room` subclasses, each of which gains more than `cost` nats."""
@@ -102,15 +98,12 @@ class Indicators:
             if max(scores) <= best:
                 break
             best, (singles, tiers) = max(scores), moves[int(np.argmax(scores))]
+        numbers = [itertools.count(1) for _ in tiers]
         for position, (kind, some) in enumerate(self._sets(singles, tiers)):
-            values: list[Value] = self._keys.take(np.sort(some)).to_pylist()
             node = self._nodes[kind]
-            tier = (
-                sum(child.title.rpartition(" & ")[2].startswith("indicators ") for child in node.children) + 1
-            )
-            title = f"{self._field.column} {spell(values[0])}" if position < singles else f"indicators {tier}"
-            test = Condition(self._field, "in", tuple(values))
-            node.split(title, test, np.isin(self._items[node.rows], some)).is_remainder = True
+            title = self._items.name(some[0]) if position < singles else f"indicators {next(numbers[kind])}"
+            passes = np.isin(self._items.numbers[node.rows], some)
+            node.split(title, self._items.test(some), passes).is_remainder = True
 
     def _sets(self, singles: int, tiers: list[int]) -> list[tuple[int, Ints]]:
         """The single rows, then each kind's tiers, as (kind, referenced rows)."""
@@ -135,7 +128,7 @@ class Indicators:
         kinds = [*range(len(tiers)), *(kind for kind, _ in sets)]
         for number, (_, some) in enumerate(sets, len(tiers)):
             subclasses[some] = number
-        tally = self._sequence.tally(subclasses[self._items], len(kinds))
+        tally = self._sequence.tally(subclasses[self._items.numbers], len(kinds))
         order, total = np.argsort(tally[1].sum(axis=1), kind="stable").tolist(), 0.0
         for position, subclass in enumerate(order[1:], 1):
             earlier = order[:position]

@@ -15,8 +15,9 @@ from prmdb.features.batch import fetch_batch
 from prmdb.features.feature import Feature, own
 from prmdb.features.joins import Joins
 from prmdb.features.rows import Rows, select_rows
+from prmdb.learn.hierarchy.tastes import Items
 from prmdb.model.table import Axis
-from prmdb.schema.attributes import Attribute
+from prmdb.schema.attributes import Attribute, Field
 from prmdb.schema.classes import Chain, Layout, Slot
 from prmdb.values import replace
 
@@ -131,6 +132,16 @@ class Study:
     @cached_property
     def known(self) -> Ints:
         return np.flatnonzero(self.codes >= 0)
+
+    @cached_property
+    def items(self) -> Items | None:
+        """What the known rows reference, where a condition can name those rows by key."""
+        key = self.role.key
+        if key is None or len(columns := key.chain[0].reverse.columns) > 1:
+            return None
+        numbers, keys = self.sample.keys(key)
+        field = Field(columns[0], "integer" if keys.type == "int64" else "text")
+        return Items(numbers[self.known], keys, field)
 
     def peer_feature(self) -> Feature:
         """The mode of the attribute among all of a row's peers."""

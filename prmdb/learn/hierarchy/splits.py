@@ -1,7 +1,8 @@
 """Split a class on the attributes where its rows differ in what they depend on.
 
 Differing in level is no reason to split, since a parent says that. A split must show either that a parent's
-effect differs between the sides, or that peers agree more within a side than across them.
+effect differs between the sides, or that peers agree more within a side than across them. Where no attribute
+marks the sides on which peers agree, a list of keys may.
 """
 
 from collections.abc import Iterator
@@ -10,8 +11,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from prmdb.arrays import Floats, Ints, Mask
-from prmdb.learn.hierarchy.effects import Residuals, sums
+from prmdb.learn.hierarchy.effects import Residuals, by_side
 from prmdb.learn.hierarchy.given import unused_name
+from prmdb.learn.hierarchy.tastes import Items, Tastes, alike
 from prmdb.model.hierarchy import Case, Hierarchy
 from prmdb.schema.attributes import OTHER, Attribute, Condition, spell
 from prmdb.settings.common import Deadline
@@ -19,7 +21,8 @@ from prmdb.settings.common import Deadline
 _FEWEST_ROWS = 30  # on each side
 _LEAST_GAIN = 0.0005  # nats for each row of the class
 _EFFECT_VARIANCE = 0.1  # of a parent's effect along a contrast, before any data
-_MOST_GROUPS = 5000
+# A list of keys says nothing of new rows and little to a reader, so it must gain twice what an attribute does.
+_KEYS_DISCOUNT = 0.5
 
 
 @dataclass(eq=False)
@@ -34,7 +37,16 @@ class Node:
 
     def split(self, title: str, test: Condition, passes: Mask) -> "Node":
         """Move the rows that pass a test to a new subclass of this one."""
-        child = Node(f"{self.title} & {title}" if self.case else title, (*self.case, test), self.rows[passes])
+
+        def is_implied(old: Condition) -> bool:
+            return (
+                old.field == test.field
+                and old.operator == test.operator == "in"
+                and {*test.values} <= {*old.values}
+            )
+
+        kept = [old for old in self.case if not is_implied(old)]
+        child = Node(f"{self.title} & {title}" if self.case else title, (*kept, test), self.rows[passes])
         self.rows = self.rows[~passes]
         self.children.append(child)
         return child
@@ -73,6 +85,7 @@ class Evidence:
     groups: Ints
     parents: list[Ints]
     attributes: dict[Attribute, Ints]
+    items: Items | None
 
     def grow(self, most: int, deadline: Deadline) -> tuple[Node, float]:
         """A tree of at most `most` subclasses, best split first, and the nats that it gains."""
@@ -94,7 +107,7 @@ class Evidence:
         tests = {attribute: list(_tests(attribute)) for attribute in self.attributes}
         cost, least = np.log(sum(map(len, tests.values())) + 1) + 3, _LEAST_GAIN * len(self.groups)
         tastes, parents = (
-            _Tastes(residuals, self.groups[rows]),
+            Tastes(residuals, self.groups[rows]),
             [(digits, digits[rows]) for digits in self.parents],
         )
         for attribute, column in self.attributes.items():
@@ -114,7 +127,27 @@ class Evidence:
             if gains.max() > (best.gain if best else least):
                 title, test, side = tests[attribute][usable[gains.argmax()]]
                 best = Split(float(gains.max()), title, test, side[digits])
-        return best
+        listed = self._by_keys(rows, self.items) if self.items else None
+        return listed if listed and listed.gain > (best.gain if best else least) else best
+
+    def _by_keys(self, rows: Ints, items: Items) -> Split | None:
+        """Set apart the referenced rows that are rated alike. Half the groups find them, and half judge that."""
+        residuals, groups, numbers = self.residuals[rows], self.groups[rows], items.numbers[rows]
+
+        def find(among: Ints | Mask) -> Ints:
+            return alike(residuals.slopes[among, 0], groups[among], numbers[among], len(items.keys))
+
+        judging = groups % 2 == 1
+        sides = np.isin(numbers[judging], find(~judging)).astype(np.int64)
+        gain = 2 * Tastes(residuals[judging], groups[judging]).gains(sides, np.array([[0.0, 1.0]]))[0]
+        if gain <= 0:
+            return None
+        chosen = find(np.arange(len(rows)))
+        passes = np.isin(numbers, chosen)
+        if min(passes.sum(), (~passes).sum()) < _FEWEST_ROWS:
+            return None
+        worth = _KEYS_DISCOUNT * gain - len(chosen)
+        return Split(worth, f"like {items.name(chosen[0])}", items.test(chosen), passes)
 
 
 def _tests(attribute: Attribute) -> Iterator[tuple[str, Condition, Mask]]:
@@ -137,67 +170,14 @@ def _tests(attribute: Attribute) -> Iterator[tuple[str, Condition, Mask]]:
             yield f"{field.name} {spell(label)}", Condition(field, "in", (label,)), codes == code
 
 
-def _by_side(values: Floats, sides: Floats) -> Floats:
-    """Sums [digits, ...] as sums [2, tests, ...]: over the digits that pass each test, and over the rest."""
-    passing = np.tensordot(sides, values, 1)
-    return np.stack([passing, values.sum(axis=0) - passing])
-
-
 def _interplay(residuals: Residuals, parent: Ints, digits: Ints, sides: Floats) -> Floats:
     """For each test, the evidence that a parent's effect differs between the sides."""
     levels = int(parent.max()) + 1
     cells = residuals.totals(digits * levels + parent, sides.shape[1], levels)
-    slopes, curvatures = _by_side(cells.slopes, sides), np.maximum(_by_side(cells.curvatures, sides), 0)
+    slopes, curvatures = by_side(cells.slopes, sides), np.maximum(by_side(cells.curvatures, sides), 0)
 
     def evidence(*pooled: int) -> Floats:
         sets = Residuals(*(values.sum(axis=pooled, keepdims=True) for values in (slopes, curvatures)))
         return sets.evidence(_EFFECT_VARIANCE).sum(axis=(0, 2))  # type: ignore[no-any-return]
 
     return evidence() - evidence(0) - evidence(2) + evidence(0, 2)
-
-
-class _Tastes:
-    """Each group of peers has an effect on either side of a split. Are those two effects one and the same?"""
-
-    def __init__(self, residuals: Residuals, groups: Ints) -> None:
-        sizes = np.bincount(groups + 1)[1:]
-        chosen = np.flatnonzero(sizes > 1)[:_MOST_GROUPS]
-        self._rows, self._count = np.flatnonzero(np.isin(groups, chosen)), len(chosen)
-        self._groups, self._residuals = np.searchsorted(chosen, groups[self._rows]), residuals[self._rows]
-        self._weights = 1 / sizes[chosen][:, None]  # so that a group counts by its rows, not by its pairs
-        own = np.hstack([self._residuals.slopes, self._residuals.curvatures]) ** 2
-        self._own = own * self._weights[self._groups]
-
-    def gains(self, digits: Ints, sides: Floats) -> Floats:
-        """For each test, the nats that two correlated effects gain over one, less their cost."""
-        if self._count < 10:
-            return np.zeros(len(sides))
-        digits, levels = digits[self._rows], sides.shape[1]
-        cells = self._residuals.totals(digits * self._count + self._groups, levels, self._count)
-        slopes, curvatures = _by_side(cells.slopes, sides), np.maximum(_by_side(cells.curvatures, sides), 0)
-        squares, own_pairs = np.split(
-            _by_side(sums(digits, self._own, levels), sides)[:, :, None], 2, axis=-1
-        )
-
-        def total(values: Floats) -> Floats:
-            return (self._weights * values).sum(axis=-2, keepdims=True)  # type: ignore[no-any-return]
-
-        # Covariances by the method of moments, from the products of different rows in one group.
-        products, pairs = total(slopes**2) - squares, np.maximum(total(curvatures**2) - own_pairs, 0) + 1
-        across, pairs_across = total(slopes[0] * slopes[1]), total(curvatures[0] * curvatures[1]) + 1
-        within = np.maximum(products, 0) / pairs
-        bound = np.sqrt(within[0] * within[1])
-        common = np.maximum(products.sum(axis=0) + 2 * across, 0) / (pairs.sum(axis=0) + 2 * pairs_across)
-        noise = np.clip((squares - within * own_pairs) / (total(curvatures) + 1e-9), 0.2, 2)
-        (u, v), (a, b) = slopes / noise, curvatures / noise
-
-        def evidence(first: Floats, second: Floats, covariance: Floats) -> Floats:
-            spare = first * second - covariance**2
-            determinant = 1 + first * a + second * b + spare * a * b
-            fit = u**2 * (first + b * spare) + 2 * u * v * covariance + v**2 * (second + a * spare)
-            return 0.5 * (fit / determinant - np.log(determinant)).sum(axis=(1, 2))  # type: ignore[no-any-return]
-
-        gains = evidence(*within, np.clip(across / pairs_across, -bound, bound)) - evidence(
-            common, common, common
-        )  # type: ignore[call-arg]
-        return np.maximum(gains - slopes.shape[-1] * np.log(self._count), 0)  # type: ignore[no-any-return]

@@ -7,6 +7,7 @@ import numpy as np
 
 from prmdb.arrays import Floats, Ints, log_losses
 from prmdb.engines.base import Engine
+from prmdb.engines.sql import equal, names
 from prmdb.inference.cells import Cells
 from prmdb.inference.query import check_untempered
 from prmdb.inference.tempering import discount, parents_alone
@@ -22,6 +23,8 @@ FOLDS = 4
 MOST_HELD = 1500  # rows of one table, in one fold
 ALL_FOLDS_BELOW = 100_000  # rows in the database; a larger one holds out one fold only
 FEWEST_CHILDREN = 3  # of the average cell
+MOST_ROWS = 1_500_000  # of a larger database, about this many are read
+FEWEST_OWNERS = 200  # in that share
 CLEARLY = 1.5  # standard errors
 
 
@@ -35,9 +38,10 @@ def with_correlations(
     if not (attributes := _with_many_children(fitted, sizes)):
         return fitted
     random, losses = np.random.default_rng(settings.seed), defaultdict(list)
-    orders = {table: random.permutation(sizes[table]) for table in dict.fromkeys(a.table for a in attributes)}
     with engine.scope():
-        cells = Cells(engine, fitted)
+        cells = Cells(engine, fitted, _thinned(engine, fitted.layout, sizes))
+        tables = dict.fromkeys(attribute.table for attribute in attributes)
+        orders = {table: random.permutation(cells.rows(table).count) for table in tables}
         for fold in range(FOLDS if sum(sizes.values()) < ALL_FOLDS_BELOW else 1):
             rows = {table: np.sort(order[fold::FOLDS][:MOST_HELD]) for table, order in orders.items()}
             held = {a: rows[a.table][cells.codes(a)[rows[a.table]] >= 0] for a in attributes}
@@ -53,6 +57,31 @@ def with_correlations(
         if is_gain(table[0] - table[best], CLEARLY):
             correlations[attribute.name] = CORRELATIONS[best]
     return replace(fitted, correlations=correlations)
+
+
+def _thinned(engine: Engine, layout: Layout, sizes: dict[str, int]) -> Layout:
+    """The layout with a share of each large table. A row that is kept has all the rows that it owns.
+
+    A row's owner is the row that it references in the largest table, as a vote's is its person.
+    """
+    share, thinned = MOST_ROWS / sum(sizes.values()), dict[str, str]()
+
+    def thin(table: str, below: tuple[str, ...]) -> str:
+        if table not in thinned:
+            slots = [s for s in layout.slots(table) if not s.inverse and s.target not in (*below, table)]
+            owner = max(slots, key=lambda slot: sizes[slot.target], default=None)
+            if owner and sizes[owner.target] * share >= FEWEST_OWNERS:
+                owners = thin(owner.target, (*below, table))
+                kept = f"EXISTS (SELECT 1 FROM {owners} AS o WHERE {equal(owner.far('o'), owner.near('r'))})"
+            else:
+                kept = f"hash({names(layout[table].key or layout[table].columns, 'r')}) % 1000003 < {share * 1000003}"
+            thinned[table] = engine.temporary(f"SELECT * FROM {layout.relation(table)} AS r WHERE {kept}")
+        return thinned[table]
+
+    for table in sizes:
+        if share < 1 and sizes[table] > MOST_ROWS / len(sizes):
+            thin(table, ())
+    return replace(layout, relations=layout.relations | thinned)
 
 
 def _with_many_children(fitted: Fitted, sizes: dict[str, int]) -> list[Attribute]:
