@@ -27,6 +27,8 @@ class Recommending(Bound):
         """
         from prmdb.tasks.recommend import recommend
 
+        if ids is None:
+            self._refuse_spark("recommend with no ids")
         with self._open() as (engine, fitted):
             return recommend(
                 engine, fitted, self.settings, ids=ids, top=top, table=table, label=label, where=where

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
+
+from prmdb.settings.common import Settings
 
 TEMPORARY_PREFIX = "_prmdb_"
 VIEW_MARK = "Predictions by prmdb: "  # opens the comment of a deployed view, which is no data to learn from
@@ -79,6 +81,10 @@ class Engine(ABC):
         self._temporaries.append((table, isinstance(source, str)))
         self._create(table, source)
         return table
+
+    def idle(self, settings: Settings) -> AbstractContextManager[None]:
+        """A block that runs no query, so that the database's share of a stated budget is free for it."""
+        return nullcontext()
 
     def adopted(self, rows: Any) -> Any:
         """A caller's rows, as a query where they are already in this database, and otherwise as they came."""

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from prmdb.settings.common import Settings
 Connection = duckdb.DuckDBPyConnection
 
 _locks: "WeakKeyDictionary[Connection, threading.RLock]" = WeakKeyDictionary()
+_IDLE_BYTES = 64 * 10**6
 _IN_CURRENT_SCHEMA = "database_name = current_database() AND schema_name = current_schema()"
 
 
@@ -130,6 +131,12 @@ class DuckEngine(Engine):
         return [
             Key(table, tuple(columns), target, tuple(ends or ())) for table, columns, target, ends in rows
         ]
+
+    def idle(self, settings: Settings) -> AbstractContextManager[None]:
+        """A lower limit makes DuckDB give up the blocks that it has cached."""
+        if not settings.memory or settings.budget // 2 <= _IDLE_BYTES:
+            return super().idle(settings)
+        return self.setting("memory_limit", f"{max(_IDLE_BYTES, settings.budget // 8)}B")
 
     def own(self, table: str | None = None) -> str:
         """The schema `prmdb`, or a table in it. The database is named too: it may be called prmdb itself."""

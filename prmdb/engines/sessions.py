@@ -1,8 +1,8 @@
 """A SparkSession for the command line, over a folder of Parquet tables or a schema of the cluster's catalog."""
 
-import logging
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,7 +34,7 @@ def connect(url: str, db: Path) -> Iterator["SparkSession"]:
             if db.is_dir():
                 session.conf.set(_FOLDER, str(db.absolute()))
                 for table, path in _parquet_tables(db).items():
-                    session.read.parquet(str(path.absolute())).createTempView(quoted(table))
+                    session.read.parquet(str(path.absolute())).createOrReplaceTempView(quoted(table))
             else:
                 schemas = [row[0] for row in session.sql("SHOW SCHEMAS").collect()]
                 session.catalog.setCurrentDatabase(quoted(match(str(db), schemas, "folder or schema")))
@@ -59,7 +59,10 @@ def start(url: str, settings: dict[str, Any] | None = None) -> "SparkSession":
         ).items():
             os.environ.setdefault(variable, value)
         defaults |= {"spark.ui.enabled": False, "spark.sql.shuffle.partitions": os.cpu_count()}
-    logging.getLogger("SQLQueryContextLogger").disabled = True  # It prints each error a second time.
+    from pyspark.logger import PySparkLogger
+
+    PySparkLogger.getLogger("SQLQueryContextLogger").disabled = True  # It prints each error a second time.
+    warnings.filterwarnings("ignore", category=FutureWarning, module="pyspark")
     try:
         return builder.config(map=defaults | (settings or {})).getOrCreate()
     except Exception as error:  # Java's failures reach Python under several unrelated types.

@@ -44,12 +44,13 @@ def fit_lfl(engine: Engine, layout: Layout, target: Attribute | str, settings: L
         )
     rosters = read_rosters(engine, layout, slots, settings)
     reading = read_dyads(engine, layout, target, rosters, settings)
-    if target.columns:
-        outcome = learn_labels(reading.dyads, settings, deadline)
-    else:
-        from prmdb.learn.lfl.links import learn_links
+    with engine.idle(settings):
+        if target.columns:
+            outcome = learn_labels(reading.dyads, settings, deadline)
+        else:
+            from prmdb.learn.lfl.links import learn_links
 
-        outcome = learn_links(reading.dyads, settings, deadline)
+            outcome = learn_links(reading.dyads, settings, deadline)
 
     notes = [_describe(outcome.recipe, outcome.learned.factors.rank), *notes, *reading.notes]
     if not target.columns:

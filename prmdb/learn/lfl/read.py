@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmdb.engines.base import Engine
-from prmdb.engines.sql import Pipeline, name
+from prmdb.engines.sql import Pipeline, name, names
 from prmdb.features.feature import Feature
 from prmdb.features.query import FeatureQuery, Roots
 from prmdb.features.rows import condition
@@ -22,6 +22,7 @@ from prmdb.settings.lfl import LFLSettings
 from prmdb.values import replace
 
 MOST_GATHERED = 200_000  # dyads that a cluster's driver trains on by itself
+PROFILED_ROWS = 1_000_000
 MOST_CODES = 512  # of one side's attributes
 BYTES_FOR_TIME = 200  # a dyad, to find its periods and keep their weights
 
@@ -56,6 +57,18 @@ def _usable(engine: Engine, layout: Layout, table: str, target: Attribute | None
     return read_attributes(engine, replace(layout, classes=classes), table)
 
 
+def _sampled(layout: Layout, rosters: list[Roster], rows: int) -> Layout:
+    """The layout with no more dyads than it takes to find their attributes' labels and bins."""
+    if rows <= PROFILED_ROWS:
+        return layout
+    table, pair = (
+        rosters[0].slot.source,
+        names(column for roster in rosters for column in roster.slot.columns),
+    )
+    drawn = f"hash({pair}) % 1000003 < {1000003 * PROFILED_ROWS // rows}"
+    return layout.with_relation(table, f"(SELECT * FROM {layout.relation(table)} AS t WHERE {drawn})")
+
+
 def read_dyads(
     engine: Engine, layout: Layout, target: Attribute, rosters: list[Roster], settings: LFLSettings
 ) -> Reading:
@@ -65,7 +78,7 @@ def read_dyads(
     relation = f"(SELECT * FROM {layout.relation(table)} AS {name(table)} WHERE {where})"
     rows = engine.count(relation)
     wanted = settings.side_information is not False and not links
-    attributes = _usable(engine, layout, table, target) if wanted else []
+    attributes = _usable(engine, _sampled(layout, rosters, rows), table, target) if wanted else []
     on_disk = too_large(rows * (LABEL + 1 + len(attributes)), settings)
     timely = wanted and settings.effort != "fast" and not on_disk and rows * BYTES_FOR_TIME < settings.budget
     time = time_feature(layout[table]) if timely else None
