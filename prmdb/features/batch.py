@@ -28,6 +28,9 @@ class Bag:
     items: pa.Array
     weights: Floats
 
+    def where(self, kept: Mask) -> "Bag":
+        return Bag(self.rows[kept], self.items.filter(kept), self.weights[kept])
+
 
 @dataclass
 class Batch:
@@ -37,6 +40,24 @@ class Batch:
     numbers: dict[Feature, Floats] = field(default_factory=dict)
     keys: dict[Feature, pa.Array] = field(default_factory=dict)
     bags: dict[Feature, Bag] = field(default_factory=dict)
+
+    def __contains__(self, feature: Feature) -> bool:
+        return feature in self.numbers or feature in self.keys or feature in self.bags
+
+    def update(self, other: "Batch") -> None:
+        """Add other features of the same rows."""
+        self.numbers |= other.numbers
+        self.keys |= other.keys
+        self.bags |= other.bags
+
+    def first(self, size: int | None) -> "Batch":
+        size = self.size if size is None else size
+        return Batch(
+            size,
+            {feature: values[:size] for feature, values in self.numbers.items()},
+            {feature: values[:size] for feature, values in self.keys.items()},
+            {feature: bag.where(bag.rows < size) for feature, bag in self.bags.items()},
+        )
 
     def passes(self, subclass: Filter) -> Mask:
         return np.isin(self.numbers[subclass.feature], subclass.codes)

@@ -6,7 +6,8 @@ from functools import cache
 
 from prmdb.engines.base import Engine
 from prmdb.engines.sql import names
-from prmdb.features.reduction import first_inverse, guarded_hops
+from prmdb.features.joins import first_inverse
+from prmdb.features.reduction import guarded_hops
 from prmdb.schema.attributes import Attribute
 from prmdb.schema.classes import Chain, Layout, Reference
 

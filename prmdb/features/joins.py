@@ -20,6 +20,10 @@ class Joins:
     def sql(self) -> str:
         return " ".join(self._clauses)
 
+    def over(self, relation: str) -> str:
+        """The same joins, from other rows of the class."""
+        return " ".join([f"{relation} AS r", *self._clauses[1:]])
+
     def join(self, relation: str, columns: list[str], values: list[str]) -> str:
         """Add a relation that has at most one row where `columns` equal `values`, and return its alias."""
         alias = f"j{len(self._clauses)}"
@@ -42,12 +46,20 @@ class Joins:
             return chain[-2].near(self.alias(chain[:-2]))
         return chain[-1].near(self.alias(chain[:-1]))
 
+    def entry(self, chain: Chain) -> list[str]:
+        """The values that lead into a chain's first inverse slot."""
+        return self.link(chain[: first_inverse(chain) + 1])
+
     def time(self) -> str:
         """When the row came to exist, in seconds."""
         time = self.layout[self.table].time
         return (
             time.seconds(f"{self.alias(time.chain)}.{name(time.column)}") if time else "CAST(NULL AS DOUBLE)"
         )
+
+
+def first_inverse(chain: Chain) -> int:
+    return next(position for position, slot in enumerate(chain) if slot.inverse)
 
 
 def passes_through(layout: Layout, chain: Chain, position: int) -> bool:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from prmdb.engines.sql import Pipeline, equal, literal, name
 from prmdb.features.aggregates import AGGREGATES, Members
 from prmdb.features.feature import Feature
-from prmdb.features.joins import Joins, fold_sql, key_sql
-from prmdb.features.reduction import Reduction, first_inverse, narrowed, select_list
+from prmdb.features.itself import own_totals, way_back, with_own_item
+from prmdb.features.joins import Joins, first_inverse, fold_sql, key_sql
+from prmdb.features.reduction import Reduction, narrowed, select_list
 from prmdb.schema.classes import DAY, Chain, Layout, epoch
 
 # A row with no time is taken to be as late as can be said: the end of today.
@@ -19,12 +20,14 @@ class Roots:
 
     With `now`, a row that lacks its time sees all history; otherwise what depends on time is unknown.
     With `few`, each hop reads only the rows that these reach.
+    A `new` row is in no table, unless its key says so, but a chain that leads back to it still meets it.
     """
 
     table: str
     relation: str
     now: bool = True
     few: bool = False
+    new: bool = False
 
 
 class FeatureQuery:
@@ -41,7 +44,7 @@ class FeatureQuery:
             return self._single(feature)
         members = _Members(self, feature, *self._reduction(feature))
         value = AGGREGATES[feature.aggregate](feature, self.adjusted(feature, members))
-        needed = self.link(feature.chain, self.rows) if first_inverse(feature.chain) else []
+        needed = self.rows.entry(feature.chain) if first_inverse(feature.chain) else []
         needed += [self.now(self.rows)] if members.reduction.guarded and not self.roots.now else []
         known = " AND ".join(f"{part} IS NOT NULL" for part in needed)
         return f"CASE WHEN {known} THEN {value} END" if needed else value
@@ -78,8 +81,7 @@ class FeatureQuery:
         return self._pairs(reduction, feature.chain)
 
     def link(self, chain: Chain, rows: Joins) -> list[str]:
-        """The root's values that lead into a chain's first inverse slot."""
-        return rows.link(chain[: first_inverse(chain) + 1])
+        return rows.entry(chain)
 
     def now(self, rows: Joins) -> str:
         return f"coalesce({rows.time()}, {_NOW})" if self.roots.now else rows.time()
@@ -102,6 +104,9 @@ class FeatureQuery:
             value = f"CASE WHEN {itself} THEN NULL ELSE {value} END"
         return value
 
+    def meets_itself(self, reduction: Reduction) -> bool:
+        return self.roots.new and not reduction.guarded and way_back(reduction.chain) is not None
+
     def _new_reduction(self, chain: Chain) -> Reduction:
         relations = [self.layout.relation(slot.target) for slot in chain]
         if self.roots.few:
@@ -117,14 +122,19 @@ class FeatureQuery:
         return *self._reductions[key], by_fold
 
     def _join(self, reduction: Reduction, alias: str, protected: str | None) -> str:
-        """Join a reduction's totals to the root as `alias`, and those of the root's own fold as `alias_own`."""
+        """Join a reduction's totals to the root as `alias`, and those of the root's own fold or row as `alias_own`."""
         cls = self.layout[self.roots.table]
-        on = dict(zip(reduction.keys, self.link(reduction.chain, self.rows), strict=True))
+        on = dict(zip(reduction.keys, self.rows.entry(reduction.chain), strict=True))
         if protected:
             reduction.carry("_fold", fold_sql(cls, "r", protected))
         step = reduction.add_to(self.pipeline)
         if reduction.guarded:
             return _left_join(self._running(reduction, step), alias, on | {"_time": self.now(self.rows)})
+        if not protected and self.meets_itself(reduction):
+            own = own_totals(self.pipeline, reduction, self.roots.relation)
+            return " ".join(
+                [_left_join(step, alias, on), _left_join(own, f"{alias}_own", {"_root": "r._row"})]
+            )
         if not protected:
             return _left_join(step, alias, on)
         keys = ", ".join(reduction.keys)
@@ -136,7 +146,7 @@ class FeatureQuery:
     def _moments(self, reduction: Reduction) -> str:
         """A step with each distinct (key, time) at which some root looks back along a chain."""
         rows = Joins(self.layout, self.roots.table, self.roots.relation)
-        columns = dict(zip(reduction.keys, self.link(reduction.chain, rows), strict=True))
+        columns = dict(zip(reduction.keys, rows.entry(reduction.chain), strict=True))
         columns["_time"] = self.now(rows)
         return self.pipeline.add("moments", f"SELECT DISTINCT {select_list(columns)} FROM {rows.sql}")
 
@@ -158,7 +168,9 @@ class FeatureQuery:
 
     def _pairs(self, reduction: Reduction, chain: Chain) -> tuple[str, dict[str, str]]:
         step = reduction.add_to(self.pipeline)
-        on = dict(zip(reduction.keys, self.link(chain, self.rows), strict=True))
+        on = dict(zip(reduction.keys, self.rows.entry(chain), strict=True))
+        if self.meets_itself(reduction):
+            return with_own_item(self.pipeline, reduction, self.roots.relation, step), {"_root": "r._row"}
         if not reduction.guarded:
             return step, on
         keys = [f"m.{column}" for column in reduction.keys]
@@ -220,8 +232,11 @@ class _Members:
         column = self.reduction.total(
             operation, f"CASE WHEN {' AND '.join(tests)} THEN {value} END" if tests else value
         )
+        whole, own = f"{self.alias}.{column}", f"{self.alias}_own.{column}"
+        is_met = not self.by_fold and self.query.meets_itself(self.reduction)
         if operation != "sum":
             assert not self.by_fold, "only sums can leave a fold out"
-            return f"{self.alias}.{column}"
-        whole = f"coalesce({self.alias}.{column}, 0)"
-        return f"({whole} - coalesce({self.alias}_own.{column}, 0))" if self.by_fold else whole
+            return f"{'least' if operation == 'min' else 'greatest'}({whole}, {own})" if is_met else whole
+        if self.by_fold or is_met:
+            return f"(coalesce({whole}, 0) {'+' if is_met else '-'} coalesce({own}, 0))"
+        return f"coalesce({whole}, 0)"

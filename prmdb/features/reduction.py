@@ -10,7 +10,7 @@ leads back towards the root, a hop groups by whichever of these the chain must c
 """
 
 from prmdb.engines.sql import Pipeline, equal, literal
-from prmdb.features.joins import Joins, passes_through
+from prmdb.features.joins import Joins, first_inverse, passes_through
 from prmdb.schema.classes import Chain, Layout
 
 
@@ -25,10 +25,6 @@ def guarded_hops(layout: Layout, table: str, chain: Chain) -> list[int]:
                 is_part_of_root = all(step.inverse for step in path) and time.chain == way_back + root.chain
                 found += [] if is_part_of_root else [position]
     return found
-
-
-def first_inverse(chain: Chain) -> int:
-    return next(position for position, slot in enumerate(chain) if slot.inverse)
 
 
 class Reduction:
@@ -64,9 +60,9 @@ class Reduction:
         carried = dict(self._carried)
         if position in self.guarded:
             carried["_time"] = self._time(self.last)
-        cells = {**carried, **{column: value for value, column in self._cells.items()}}
-        totals = {column: f"{operation}({value})" for (operation, value), column in self.totals.items()}
-        step = self._grouped(pipeline, position, self.last, cells, list(carried), totals)
+        step = self._grouped(
+            pipeline, position, self.last.sql, carried | self._named, list(carried), self._first
+        )
         for position in range(len(self.chain) - 2, first_inverse(self.chain) - 1, -1):
             if position not in self.guarded and passes_through(self.layout, self.chain, position):
                 continue
@@ -79,9 +75,26 @@ class Reduction:
                 own = self._time(rows)
                 carried["_time"] = f"greatest({own}, {carried['_time']})" if "_time" in carried else own
                 wanted.append(f"{own} IS NOT NULL")
-            cells = {**carried, **{column: f"{beyond}.{column}" for column in totals}}
-            step = self._grouped(pipeline, position, rows, cells, list(carried), self.regrouped(), wanted)
+            cells = carried | {column: f"{beyond}.{column}" for column in self._first}
+            step = self._grouped(pipeline, position, rows.sql, cells, list(carried), self.regrouped(), wanted)
         return step
+
+    def by_root(self, pipeline: Pipeline, ends: str) -> str:
+        """A step with the totals by `_root`, over `ends`: last rows that have that column too."""
+        carried = self._carried | {"_root": "r._root"}
+        source = self.last.over(ends)
+        return self._grouped(
+            pipeline, len(self.chain) - 1, source, carried | self._named, list(carried), self._first
+        )
+
+    @property
+    def _named(self) -> dict[str, str]:
+        return {column: value for value, column in self._cells.items()}
+
+    @property
+    def _first(self) -> dict[str, str]:
+        """The totals as the last hop takes them."""
+        return {column: f"{operation}({value})" for (operation, value), column in self.totals.items()}
 
     def regrouped(self) -> dict[str, str]:
         """How each total combines with others of its kind."""
@@ -97,7 +110,7 @@ class Reduction:
         self,
         pipeline: Pipeline,
         position: int,
-        rows: Joins,
+        source: str,
         cells: dict[str, str],
         carried: list[str],
         totals: dict[str, str],
@@ -106,7 +119,7 @@ class Reduction:
         slot = self.chain[position]
         keys = {f"k{i}": value for i, value in enumerate(slot.far("r"))}
         where = f" WHERE {' AND '.join(wanted)}" if wanted else ""
-        members = f"SELECT {select_list(keys | cells)} FROM {rows.sql}{where}"
+        members = f"SELECT {select_list(keys | cells)} FROM {source}{where}"
         groups = ", ".join([*keys, *carried])
         known = " AND ".join(f"{column} IS NOT NULL" for column in [*keys, *carried])
         query = (

@@ -25,10 +25,11 @@ class Rows:
     start: int = 0
     now: bool = True  # see Roots
     where: str | None = None
+    new: bool = False  # see Roots
 
     @property
     def roots(self) -> Roots:
-        return Roots(self.table, self.relation, self.now, few=self.count <= FEW)
+        return Roots(self.table, self.relation, self.now, few=self.count <= FEW, new=self.new)
 
     def part(self, start: int, stop: int) -> "Rows":
         """The rows from position `start` up to `stop`."""

@@ -12,6 +12,7 @@ from prmdb.schema.attributes import Field
 
 MAX_VALUES = 4096
 _FIELDS_PER_QUERY = 100
+_CELLS_PER_QUERY = 4_000_000
 _PRIME = 1_000_003
 
 
@@ -30,9 +31,11 @@ class Tally:
 
 def tally(engine: Engine, relation: str, fields: list[Field]) -> list[Tally]:
     """One tally for each field. Unknown values are left out."""
-    found = []
-    for start in range(0, len(fields), _FIELDS_PER_QUERY):
-        some = fields[start : start + _FIELDS_PER_QUERY]
+    found, at_once = [], _FIELDS_PER_QUERY
+    if len(fields) > 1:  # One query holds all its fields' groups in memory together.
+        at_once = int(np.clip(_CELLS_PER_QUERY // max(engine.count(relation), 1), 1, at_once))
+    for start in range(0, len(fields), at_once):
+        some = fields[start : start + at_once]
         table = engine.fetch(" UNION ALL ".join(_query(relation, *pair) for pair in enumerate(some)))
         owner, text, counts, priority = (column.to_numpy() for column in table.columns)
         for position, field in enumerate(some):

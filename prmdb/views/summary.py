@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 from prmdb.model.fitted import Fitted, Scores
+from prmdb.views.hierarchy import print_hierarchies
 from prmdb.views.terminal import print_rows, print_table, say
 
 KINDS = {"prm": "PRM", "hprm": "Hierarchical PRM", "lfl": "LFL model", "conditional": "Conditional model"}
@@ -50,6 +51,7 @@ def print_summary(fitted: Fitted) -> None:
         say()
         say(f"The strongest of {len(edges):,} dependencies, in nats a row", "bold")
         print_rows((edges if fitted.joint else edges.select(["reason", "strength"])).slice(0, _STRONGEST))
+    print_hierarchies(fitted, parents=False)
     if summary.left_out:
         say()
         say("Left out", "bold")

@@ -1,5 +1,6 @@
 """Features' SQL against a walk of every path in Python, on random databases."""
 
+import dataclasses
 import math
 import random
 from collections import Counter
@@ -13,6 +14,7 @@ from prmdb.engines.duck import open_engine
 from prmdb.features.batch import fetch_batch
 from prmdb.features.chains import extensions
 from prmdb.features.feature import Decay, Feature, Filter, own
+from prmdb.features.itself import way_back
 from prmdb.features.rows import select_rows
 from prmdb.features.wording import describe
 from prmdb.schema.attributes import Attribute, Domain, Field
@@ -174,3 +176,28 @@ def test_a_row_dated_by_its_day_is_hidden_from_that_days_timestamps():
         assert fetch_batch(engine, layout, select_rows(engine, layout, "visit"), [count]).numbers[count] == [
             1
         ]
+
+
+@pytest.mark.parametrize("table", ["sale", "line"])
+def test_a_new_row_has_the_features_that_it_would_have_if_stored(table):
+    con, _, schema = database(3, dated=False)
+    with open_engine(con) as engine:
+        layout, level, features = read_layout(engine, schema), [()], []
+        for _ in range(4):
+            level = [longer for chain in level for longer in extensions(layout, table, chain)]
+            for chain in [c for c in level if any(slot.inverse for slot in c) and way_back(c)]:
+                grade = Attribute(chain[-1].target, Field("grade", "integer"), GRADE)
+                features += [*features_of(table, chain), Feature(table, chain, grade, "bag", by=grade)]
+        rows = select_rows(engine, layout, table, "id = 4")
+        without = layout.with_relation(table, f"(FROM {table} WHERE id <> 4)")
+        stored = fetch_batch(engine, layout, rows, features)
+        for seen in (layout, without):
+            found = fetch_batch(engine, seen, dataclasses.replace(rows, new=True), features)
+            np.testing.assert_equal(found.numbers, stored.numbers)
+            for feature, bag in stored.bags.items():
+                assert entries(found.bags[feature]) == pytest.approx(entries(bag))
+    assert any(len(bag.items) for bag in stored.bags.values())
+
+
+def entries(bag):
+    return dict(zip(bag.items.to_pylist(), bag.weights, strict=True))

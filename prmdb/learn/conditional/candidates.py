@@ -9,8 +9,8 @@ import numpy as np
 from prmdb.errors import match
 from prmdb.features.chains import Sizes, extensions
 from prmdb.features.feature import Feature
-from prmdb.features.joins import FOLDS
-from prmdb.features.reduction import first_inverse, guarded_hops
+from prmdb.features.joins import FOLDS, first_inverse
+from prmdb.features.reduction import guarded_hops
 from prmdb.learn.columns import Profiles
 from prmdb.learn.conditional.efforts import Effort
 from prmdb.learn.conditional.offers import Offers

@@ -6,7 +6,8 @@ import numpy as np
 
 from prmdb.arrays import Floats, softmax
 from prmdb.engines.base import Engine
-from prmdb.features.batch import Batch, fetch_batch
+from prmdb.features.batch import Bag, Batch, fetch_batch
+from prmdb.features.feature import Feature
 from prmdb.kernels.blas import serial_blas
 from prmdb.learn.columns import Profiles
 from prmdb.learn.conditional import notes
@@ -55,6 +56,7 @@ class _Learner:
         self.profiles = Profiles(engine, layout, target)
         self.sample = draw_sample(engine, layout, target, self.effort, settings)
         self.notes = dangling(engine, layout)
+        self.bags: dict[Feature, Bag] = {}
 
     def fit(self) -> Fitted:
         plan = plan_features(self.profiles, self.sample, self.effort, self.settings, self.searching)
@@ -143,6 +145,7 @@ class _Learner:
             required = bool(plan.required.intersection(group))
             if required or not self.deadline.passed:
                 batch = fetch_batch(self.engine, self.layout, self.sample.rows, group)
+                self.bags |= batch.bags
                 fits = BagFits(self.sample, batch, group, self.deadline)
                 parts += fits.parts(required, self.effort.thorough)
                 if fits.items and fits.plain.loss < least:
@@ -157,12 +160,12 @@ class _Learner:
         sample, values = self.sample, {source.feature: source.values[-1] for source in inputs}
         dense, by_row = weighted_terms(sample, parts, weights)
         size = min(sample.rows.count, max(500, _CELLS_TO_PRUNE_ON // self.target.domain.size))
-        first = Batch(size, {feature: own[:size] for feature, own in values.items()})
-        terms = [*prune(dense, first, plan.required), *by_row]
-        rows = sample.rows if sample.times is not None else sample.rows.part(0, size)
-        lacking = [feature for term in by_row for feature in term.features if feature not in values]
-        batch = fetch_batch(self.engine, self.layout, rows, lacking)
-        batch.numbers |= {feature: own[: rows.count] for feature, own in values.items()}
+        first = Batch(sample.rows.count, values).first(size)
+        gain = np.mean(sample.losses(sample.baseline) - sample.losses(blended(sample, parts, weights)))
+        terms = [*prune(dense, first, plan.required, float(gain)), *by_row]
+        batch = Batch(sample.rows.count, values, bags=self.bags).first(size if sample.times is None else None)
+        lacking = [feature for term in by_row for feature in term.features if feature not in batch]
+        batch.update(fetch_batch(self.engine, self.layout, sample.rows.part(0, batch.size), lacking))
         if sample.times is not None:
             shift = latest_shift(CPD(self.target, tuple(terms)).scores(batch), sample.codes, sample.times)
             if shift is not None:

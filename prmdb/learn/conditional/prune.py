@@ -16,9 +16,10 @@ _PREFERENCE_PER_SLOT = 0.9
 _MOST_TERMS = 150
 
 
-def prune(terms: list[AnyTerm], batch: Batch, required: set[Feature]) -> list[AnyTerm]:
+def prune(terms: list[AnyTerm], batch: Batch, required: set[Feature], gain: float) -> list[AnyTerm]:
     """Choose terms one by one, and rescale them, until their sum predicts as all did. No label is read.
 
+    `gain` is the nats a row that the whole model gains, with any terms that are not among these.
     The first term that comes back is the constant, and every other has mean 0 in `batch`.
     """
     means = [term.scores(batch).mean(axis=0) for term in terms]
@@ -38,7 +39,7 @@ def prune(terms: list[AnyTerm], batch: Batch, required: set[Feature]) -> list[An
         if len(term.features) and term.features[0] in required and gram[i, i] > 0
     ]
     entropy = float(-(p * np.log(p + 1e-300)).sum(axis=1).mean())
-    chosen = _forward(gram, preference, forced, _LOST * min(gram.sum(), 2 * entropy))
+    chosen = _forward(gram, preference, forced, _LOST * min(max(gram.sum(), 2 * gain), 2 * entropy))
     pull = np.diag(1e-3 * gram.diagonal()[chosen] + 1e-12)
     scales = np.linalg.solve(gram[np.ix_(chosen, chosen)] + pull, gram[chosen].sum(axis=1) + pull.diagonal())
     kept = [
