@@ -65,9 +65,14 @@ def ground(cells: Cells, chosen: dict[Attribute, Mask], budget: int) -> Groundin
     )
     grounder = _Grounder(cells, variables, GroundBuilder(sizes), budget)
     cpds = {
-        attribute: lower(cells.fitted.cpds_of(attribute), chosen) for attribute in cells.fitted.attributes
+        attribute: lower(cells.fitted.cpds_of(attribute), chosen, all_shares=True)
+        for attribute in cells.fitted.attributes
     }
-    needed = [a for a, some in cpds.items() if a in chosen or any(one.parents for one in some)]
+    needed = [
+        a
+        for a, some in cpds.items()
+        if a in chosen or any(p.attribute in chosen for one in some for p in one.parents)
+    ]
     for table in dict.fromkeys(attribute.table for attribute in needed):
         grounder.add_table(table, {a: cpds[a] for a in needed if a.table == table})
     return Grounding(grounder.builder.build(), variables)
@@ -98,15 +103,18 @@ class _Grounder:
         return np.where(variables >= 0, variables, ~codes), (variables >= 0) | (codes >= 0)
 
     def _inputs(self, reach: Reach, parent: Parent) -> Ints:
-        feature, codes = parent.feature, self.cells.codes(parent.attribute)
+        feature = parent.feature
         if feature.forward:
             inputs, present = self._cells(parent.attribute)
             return np.append(np.where(present, inputs, parent.unknown), parent.unknown)[
                 reach.targets(feature.chain)
             ]
-        variables = self.variables[parent.attribute]
+        (counts, totals), group_of = reach.tallies(feature), reach.groups(feature.chain)[0]
+        if parent.attribute not in self.variables:
+            nobody = np.zeros(0, np.int64)
+            return parent.add_groups(self.builder, counts, totals, nobody, nobody)[group_of]
+        variables, codes = self.variables[parent.attribute], self.cells.codes(parent.attribute)
         rows = np.flatnonzero(variables >= 0)
-        counts, totals = reach.tallies(feature)
         known_share = np.mean(variables[codes >= 0] >= 0) if (codes >= 0).any() else 0
         if (totals.sum() - counts.sum() * (1 - known_share)) * BYTES_PER_MEMBER > max(self.budget, 10**8):
             log.warning(
@@ -117,6 +125,4 @@ class _Grounder:
         known = codes[found.rows] >= 0
         np.subtract.at(counts, (found.groups[known], codes[found.rows[known]]), found.paths[known])
         groups, members = found.groups.repeat(found.paths), variables[found.rows].repeat(found.paths)
-        return parent.add_groups(self.builder, counts, totals, groups, members)[
-            reach.groups(feature.chain)[0]
-        ]
+        return parent.add_groups(self.builder, counts, totals, groups, members)[group_of]

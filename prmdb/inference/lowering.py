@@ -1,7 +1,7 @@
 """Turn a CPD into ground factors, given where each of its parents comes from."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,18 +65,24 @@ class Parent:
 
 
 class Lowered:
-    """A CPD, split into the `parents` whose attributes are `varying` and the `fixed` features."""
+    """A CPD, split into the `parents` whose attributes are `varying` and the `fixed` features.
 
-    def __init__(self, cpd: CPD, varying: Container[Attribute]) -> None:
+    With `all_shares`, label shares are parents even if they cannot vary, as that keeps them by group, not by row.
+    """
+
+    def __init__(self, cpd: CPD, varying: Container[Attribute], *, all_shares: bool = False) -> None:
         self.cpd = cpd
+        tallied = {
+            feature.attribute for feature in cpd.features if all_shares or feature.attribute in varying
+        }
         self._tables = [term for term in cpd.terms if isinstance(term, TableTerm)]
         self._slopes: list[tuple[Parent, Floats]] = []
         self._others: list[Term] = []
         for term in cpd.terms:
             if isinstance(term, LinearTerm) and any(
-                _is_share(scale.feature, varying) for scale in term.scales
+                _is_share(scale.feature, tallied) for scale in term.scales
             ):
-                self._add_linear(term, varying)
+                self._add_linear(term, tallied)
             elif not isinstance(term, TableTerm):
                 self._others.append(term)
         axes = dict.fromkeys(axis for term in self._tables for axis in term.axes)
@@ -85,7 +91,7 @@ class Lowered:
         self.fixed = [axis.feature for axis, parent in self._axes.items() if not parent]
         self.fixed += [feature for term in self._others for feature in term.features]
 
-    def _add_linear(self, term: LinearTerm, varying: Container[Attribute]) -> None:
+    def _add_linear(self, term: LinearTerm, varying: Container[Attribute | None]) -> None:
         shares: dict[tuple[Feature, float], list[int]] = defaultdict(list)
         for row, scale in enumerate(term.scales):
             feature = scale.feature
@@ -100,6 +106,18 @@ class Lowered:
                 priors[term.features[row].label] = term.features[row].prior
                 weights[term.features[row].label] += term.weights.values[row]
             self._slopes.append((Parent(members, tuple(priors), strength), weights))
+
+    def scores(self, batch: Batch, rows: Ints, counts: Callable[[Feature], Floats]) -> Floats:
+        """The scores of some rows of `batch`, where only shares are parents. `counts` gives their members' labels."""
+        some, total = take(batch, rows, self.fixed), np.zeros((len(rows), self.cpd.attribute.domain.size))
+        for term in [*self._tables, *self._others]:
+            total += term.scores(some)
+        for parent, weights in self._slopes:
+            known = counts(parent.feature)
+            sizes = known.sum(axis=1, keepdims=True) + parent.strength
+            shares = (known + parent.strength * np.array(parent.priors)) / np.where(sizes > 0, sizes, np.inf)
+            total += np.nan_to_num(shares) @ weights
+        return total
 
     def add_factors(
         self, builder: GroundBuilder, children: Ints, given: dict[Parent, Ints],
@@ -133,8 +151,8 @@ class Lowered:
         builder.add_factors(Distribution(labels, tuple(radices), tuple(terms)), np.column_stack(columns))
 
 
-def lower(cpds: Iterable[CPD], varying: Container[Attribute]) -> list[Lowered]:
-    return [Lowered(cpd, varying) for cpd in cpds]
+def lower(cpds: Iterable[CPD], varying: Container[Attribute], *, all_shares: bool = False) -> list[Lowered]:
+    return [Lowered(cpd, varying, all_shares=all_shares) for cpd in cpds]
 
 
 def subclass_rows(cpds: list[Lowered], batch: Batch) -> list[tuple[Lowered, Ints]]:
@@ -154,7 +172,7 @@ def fixed_features(cpds: Iterable[Lowered]) -> list[Feature]:
     ]
 
 
-def _is_share(feature: Feature, varying: Container[Attribute]) -> bool:
+def _is_share(feature: Feature, varying: Container[Attribute | None]) -> bool:
     return feature.aggregate == "share" and not feature.decay and feature.attribute in varying
 
 

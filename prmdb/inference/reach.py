@@ -57,6 +57,18 @@ class _Query(FeatureQuery):
         tests = [None, *(f"{members.code} = {code}" for code in range(feature.levels - 1))]
         return [members.total("sum", "1", test) for test in tests]
 
+    def kinds(self, feature: Feature, subclass: Feature) -> tuple[str, dict[str, str]]:
+        """As `members`, where an item is a row's subclass times `feature.levels`, plus 1 more than its label."""
+        assert feature.attribute and subclass.attribute
+        reduction = self._new_reduction(feature.chain)
+        reduction.total("sum", "1")
+        kind, label = (
+            subclass.attribute.code_sql(reduction.last.alias(subclass.chain)),
+            feature.attribute.code_sql("r"),
+        )
+        reduction.carry("_item", f"({kind}) * {feature.levels} + coalesce({label}, -1) + 1")
+        return self._pairs(reduction, feature.chain)
+
 
 class Reach:
     """Chains from `roots`. Each answer is fetched once."""
@@ -65,6 +77,7 @@ class Reach:
         self.cells, self.roots = cells, roots
         self._groups: dict[Chain, tuple[Ints, Rows]] = {}
         self._targets: dict[Chain, Ints] = {}
+        self._kinds: dict[tuple[Feature, Feature], list[Ints]] = {}
 
     def _query(self, roots: Rows, ends: Rows | None = None) -> _Query:
         return _Query(self.cells, roots, ends)
@@ -117,9 +130,28 @@ class Reach:
     def tallies(self, feature: Feature) -> tuple[Floats, Ints]:
         """Each group's known members by label, [groups, labels], and its number of members, known or not."""
         _, leaders = self.groups(feature.chain)
+        if feature.filter and not guarded_hops(self.cells.layout, feature.table, feature.chain):
+            groups, items, sizes = self._by_subclass(
+                replace(feature, filter=None), feature.filter.feature, leaders
+            )
+            sizes = sizes * np.isin(items // feature.levels, feature.filter.codes)
+            cells = groups * feature.levels + items % feature.levels
+            counts = np.bincount(cells, sizes, leaders.count * feature.levels).reshape(-1, feature.levels)
+            return counts[:, 1:].astype(np.float64), counts.sum(axis=1).astype(np.int64)
         query = self._query(leaders)
         counts = self._by_root(query, leaders, query.tallies(feature))
         return counts[:, 1:].astype(np.float64), counts[:, 0]
+
+    def _by_subclass(self, feature: Feature, subclass: Feature, leaders: Rows) -> list[Ints]:
+        """Groups, the `kinds` in them and their counts. One query serves every set of subclasses."""
+        if (feature, subclass) not in self._kinds:
+            query = self._query(leaders)
+            self._kinds[feature, subclass] = self._items(query, *query.kinds(feature, subclass))
+        return self._kinds[feature, subclass]
+
+    def _items(self, query: FeatureQuery, step: str, keys: dict[str, str]) -> list[Ints]:
+        on = equal([f"b.{column}" for column in keys], keys.values())
+        return self._fetch(query, ["r._row", "b._item", "b.t0"], f"JOIN {step} AS b ON {on}")
 
     def members(self, feature: Feature, ends: Rows) -> Members:
         """The rows of `ends` that each group reaches, were those the only rows at the chain's end."""
@@ -131,8 +163,6 @@ class Reach:
             on = equal(feature.chain[-1].far("b"), query.rows.link(feature.chain))
             found = self._fetch(query, ["r._row", "b._row", "1"], f"JOIN {ends.relation} AS b ON {on}")
         else:
-            step, keys = query.members(query.brief(feature), "r._row")
-            on = equal([f"b.{column}" for column in keys], keys.values())
-            found = self._fetch(query, ["r._row", "b._item", "b.t0"], f"JOIN {step} AS b ON {on}")
+            found = self._items(query, *query.members(query.brief(feature), "r._row"))
         order = np.argsort(found[1] * leaders.count + found[0])
         return Members(*(column[order] for column in found))

@@ -5,13 +5,18 @@ such as a person's taste, so `n` of them with correlation `r` are worth only `n 
 evidence is scaled down by that ratio, with `r` chosen for each attribute on held-out cells.
 """
 
+from functools import partial
+
 import numpy as np
 
 from prmdb.arrays import Floats, Ints, Mask, softmax
 from prmdb.features.batch import fetch_batch
+from prmdb.features.feature import Feature
 from prmdb.features.rows import Rows
 from prmdb.inference.cells import Cells
 from prmdb.inference.ground import Ground
+from prmdb.inference.lowering import fixed_features, lower, subclass_rows
+from prmdb.inference.reach import Reach
 from prmdb.schema.attributes import Attribute
 
 
@@ -29,10 +34,18 @@ def known_children(ground: Ground, observed: Mask | None = None) -> Ints:
 
 def parents_alone(cells: Cells, attribute: Attribute, rows: Rows, positions: Ints) -> Floats:
     """Scores [positions, labels] from the known parents, with no evidence from children."""
-    features = cells.fitted.features_of(attribute)
-    return cells.fitted.scores(
-        attribute, fetch_batch(cells.engine, cells.layout, cells.some(rows, positions), features)
-    )
+    reach = Reach(cells, cells.some(rows, positions))
+    cpds = lower(cells.fitted.cpds_of(attribute), (), all_shares=True)
+    batch = fetch_batch(cells.engine, cells.layout, reach.roots, fixed_features(cpds))
+
+    def counts(some: Ints, feature: Feature) -> Floats:
+        by_group = np.pad(reach.tallies(feature)[0], ((0, 1), (0, 0)), constant_values=np.nan)
+        return by_group.take(reach.groups(feature.chain)[0][some], axis=0)
+
+    scores = np.zeros((len(positions), attribute.domain.size))
+    for one, some in subclass_rows(cpds, batch):
+        scores[some] = one.scores(batch, some, partial(counts, some))
+    return scores
 
 
 def discount(prior: Floats, posterior: Floats, children: Ints, correlation: float) -> Floats:

@@ -13,7 +13,11 @@ from prmdb.engines.duck import open_engine
 from prmdb.features.batch import fetch_batch
 from prmdb.features.feature import own
 from prmdb.features.rows import select_rows
+from prmdb.inference.cells import Cells
+from prmdb.inference.query import check_cells
 from prmdb.learn.hierarchy.structure import is_legal_model
+from prmdb.values import replace
+from tests.inference import worlds
 from tests.learn.hierarchy.cinema import cinema, subclass_names
 from tests.tables import database, shares
 
@@ -99,8 +103,44 @@ def test_posteriors_equal_enumeration(planted):
     chances = softmax(model.fitted.scores(score, batch))[np.arange(batch.size), batch.codes(own(score))]
     weights = chances.reshape(scores.shape).prod(axis=1)
     expected = [np.bincount(column - 1, weights) / weights.sum() for column in worlds.T]
-    found = model.predict(target="vote.score", where=f"person_id = 0 AND movie_id <= {votes['movie_id'][2]}")
+    plain = prmdb.Model(con, replace(model.fitted, correlations={}), model.settings)
+    found = plain.predict(target="vote.score", where=f"person_id = 0 AND movie_id <= {votes['movie_id'][2]}")
     assert shares(found) == pytest.approx(np.array(expected), abs=1e-6)
+
+
+def test_a_full_discount_leaves_the_parents_alone(planted):
+    model = planted[0]
+    fitted, score = (
+        replace(model.fitted, correlations={"vote.score": 1e9}),
+        model.fitted.attribute("vote.score"),
+    )
+    with open_engine(model.connection) as engine:
+        cells, rows = Cells(engine, fitted), np.arange(300)
+        found = check_cells(cells, {score: rows}, model.settings)[score]
+        batch = fetch_batch(engine, cells.layout, cells.rows("vote"), fitted.features_of(score))
+    assert found == pytest.approx(softmax(fitted.scores(score, batch))[rows], abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_small_schema_gives_a_legal_model(seed):
+    random = np.random.default_rng(seed)
+    layout, tables = worlds.random_database(random, [(1, 2, 3), (8, 70, 400)][seed % 2])
+    for table, reference in ((reference.table, reference.columns[0]) for reference in layout.references):
+        for row in tables[table]:  # Peers agree, so that subclasses pay.
+            row["x"] = row[reference] % 3 if row[reference] and random.random() < 0.7 else row["x"]
+    worlds.hide(random, tables, 5)
+    stated = {
+        table: {
+            "primary_key": "id",
+            "time": "t" if cls.time else False,
+            "references": {r.columns[0]: r.target for r in layout.references if r.table == table},
+        }
+        for table, cls in layout.classes.items()
+    }
+    stated["a"] |= {"subclasses": "kind"} if seed % 3 else {}
+    model = prmdb.fit(worlds.connect(layout, tables), kind="hprm", schema=prmdb.Schema(stated), effort="fast")
+    assert is_legal_model(model.fitted.layout, model.fitted.cpds)
+    assert model.impute()["c"]["x"].null_count == 0
 
 
 def test_fresh_ids_leave_a_sampled_row_in_its_subclass():
