@@ -111,7 +111,7 @@ class Reach:
         if chain not in self._groups:
             query = self._query(self.roots)
             forward = not any(slot.inverse for slot in chain)
-            keys = query.rows.link(chain) if forward else query.link(chain, query.rows)
+            keys = query.rows.link(chain) if forward else query.rows.entry(chain)
             known = (
                 " AND ".join(f"{key} IS NOT NULL" for key in keys)
                 if forward or not chain[0].inverse

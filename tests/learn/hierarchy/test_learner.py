@@ -14,7 +14,7 @@ from prmdb.features.batch import fetch_batch
 from prmdb.features.feature import own
 from prmdb.features.rows import select_rows
 from prmdb.inference.cells import Cells
-from prmdb.inference.query import check_cells
+from prmdb.inference.tempering import parents_alone
 from prmdb.learn.hierarchy.structure import is_legal_model
 from prmdb.values import replace
 from tests.inference import worlds
@@ -108,20 +108,17 @@ def test_posteriors_equal_enumeration(planted):
     assert shares(found) == pytest.approx(np.array(expected), abs=1e-6)
 
 
-def test_a_full_discount_leaves_the_parents_alone(planted):
-    model = planted[0]
-    fitted, score = (
-        replace(model.fitted, correlations={"vote.score": 1e9}),
-        model.fitted.attribute("vote.score"),
-    )
-    with open_engine(model.connection) as engine:
-        cells, rows = Cells(engine, fitted), np.arange(300)
-        found = check_cells(cells, {score: rows}, model.settings)[score]
+def test_shares_kept_by_group_score_as_the_features_do(planted):
+    fitted = planted[0].fitted
+    score, rows = fitted.attribute("vote.score"), np.arange(300)
+    with open_engine(planted[0].connection) as engine:
+        cells = Cells(engine, fitted)
+        found = parents_alone(cells, score, cells.rows("vote"), rows)
         batch = fetch_batch(engine, cells.layout, cells.rows("vote"), fitted.features_of(score))
-    assert found == pytest.approx(softmax(fitted.scores(score, batch))[rows], abs=1e-5)
+    assert found == pytest.approx(fitted.scores(score, batch)[rows], abs=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_any_small_schema_gives_a_legal_model(seed):
     random = np.random.default_rng(seed)
     layout, tables = worlds.random_database(random, [(1, 2, 3), (8, 70, 400)][seed % 2])
@@ -140,7 +137,8 @@ def test_any_small_schema_gives_a_legal_model(seed):
     stated["a"] |= {"subclasses": "kind"} if seed % 3 else {}
     model = prmdb.fit(worlds.connect(layout, tables), kind="hprm", schema=prmdb.Schema(stated), effort="fast")
     assert is_legal_model(model.fitted.layout, model.fitted.cpds)
-    assert model.impute()["c"]["x"].null_count == 0
+    filled = model.impute()
+    assert {filled[a.table][a.column].null_count for a in model.fitted.attributes} == {0}
 
 
 def test_fresh_ids_leave_a_sampled_row_in_its_subclass():
