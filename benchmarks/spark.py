@@ -50,7 +50,7 @@ def fit(database, kind, **settings):
     return timed(lambda: prmdb.fit(database, "vote.score", kind=kind, schema=SCHEMA, **settings), 1)
 
 
-def agreement(data, folder):
+def agreement(data, models, folder):
     con = duckdb.connect()
     if data:
         prmdb.load(con, data, dataset="movielens")
@@ -61,7 +61,8 @@ def agreement(data, folder):
     con.execute(f"DELETE FROM vote WHERE {tenth}")
     export(con, folder)
     with sessions.connect(CLUSTER, folder) as spark:
-        for title, kind in KINDS.items():
+        for title in models:
+            kind = KINDS[title]
             (ours, seconds), (theirs, local) = fit(spark, kind), fit(con, kind)
             note = f"Spark {seconds:.0f} s, DuckDB {local:.1f} s"
             if kind == "prm":
@@ -148,10 +149,11 @@ def main():
     parser.add_argument(
         "--rows", type=int, nargs="+", default=[1_000_000, 4_000_000], help="two sizes or more"
     )
+    parser.add_argument("--models", nargs="+", choices=KINDS, default=KINDS, help="for agreement")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.part == "agreement":
-            agreement(arguments.data, Path(folder))
+            agreement(arguments.data, arguments.models, Path(folder))
         else:
             scaling(arguments.rows, Path(folder))
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 
 class Joint(Bound):
-    def impute(self, into: str | None = None, *, replace: bool = False) -> dict[str, pa.Table]:
+    def impute(self, into: str | None = None, *, replace: bool = False) -> dict[str, Any]:
         """Each table with its NULL attributes filled, and `<column>_probability` for each filling.
 
-        With `into`, the copies are also written to that schema, all or none.
+        With `into`, they are written to that schema instead, all or none, and their numbers of rows come back.
         """
         from prmdb.tasks.impute import impute
 
@@ -41,10 +41,11 @@ class Joint(Bound):
         scale: float = 1.0,
         seed: int = 0,
         replace: bool = False,
-    ) -> dict[str, pa.Table]:
+    ) -> dict[str, Any]:
         """Synthetic tables with valid references, `scale` times as large. They give no privacy guarantee.
 
-        With `out`, a new database file or a connection, they are also written there, all or none.
+        With `out`, a new database file or a connection, they are written there instead, all or none, and
+        their numbers of rows come back.
         """
         from prmdb.tasks.sample import sample
 

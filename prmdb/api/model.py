@@ -10,6 +10,7 @@ from prmdb.engines.connections import open_engine
 from prmdb.engines.duck import DuckEngine
 from prmdb.engines.sql import Value
 from prmdb.model.fitted import Edge, Summary
+from prmdb.model.hierarchy import Hierarchy
 from prmdb.store import tables as stored
 from prmdb.store.places import Store, open_store
 from prmdb.tasks.columns import label_columns
@@ -38,6 +39,11 @@ class Model(Predicting, Recommending, Joint, Serving):
     def edges(self) -> list[Edge]:
         """The dependencies, strongest first."""
         return sorted(self.fitted.edges, key=lambda edge: -edge.strength)
+
+    @property
+    def hierarchies(self) -> dict[str, Hierarchy]:
+        """The subclasses of each table that has some."""
+        return {hierarchy.table: hierarchy for hierarchy in self.fitted.hierarchies}
 
     @property
     def summary(self) -> Summary:

@@ -121,6 +121,7 @@ def evaluate(db: Path, spark: str | None, rows: str | None, **options: Any) -> N
 def show(db: Path, where: str | None, table: str | None, **options: Any) -> None:
     """List or draw a model's dependencies, strongest first."""
     from prmdb.views import graph
+    from prmdb.views.hierarchy import print_hierarchies
     from prmdb.views.summary import edge_table
     from prmdb.views.terminal import print_rows
 
@@ -141,6 +142,7 @@ def show(db: Path, where: str | None, table: str | None, **options: Any) -> None
             click.echo(getattr(graph, options["format"])(model.fitted))
         elif is_for_reading(options):
             print_rows(edge_table(model.fitted, for_reading=True), len(model.edges))
+            print_hierarchies(model.fitted)
         else:
             emit(model.connection, edge_table(model.fitted), options)
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from prmdb.cli.options import FILE, together
+from prmdb.cli.options import FILE, Decorator, together
 from prmdb.errors import PrmdbError
 from prmdb.progress import log
 
@@ -21,7 +21,7 @@ def _check_suffix(ctx: click.Context, parameter: click.Parameter, path: Any) -> 
     return path
 
 
-def output_options(*formats: str) -> Any:
+def output_options(*formats: str) -> Decorator:
     return together(
         click.option(
             "--output", "-o", type=FILE, callback=_check_suffix, help="Write a .parquet, .csv or .json file."

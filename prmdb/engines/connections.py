@@ -23,4 +23,4 @@ def open_engine(database: Database, settings: Settings | None = None) -> Abstrac
         from prmdb.engines import spark
 
         return spark.open_engine(database)
-    return duck.open_engine(database, settings)  # type: ignore[arg-type]
+    return duck.open_engine(database, settings)

@@ -85,7 +85,7 @@ class SparkEngine(Engine):
         return frame.toDF(*map(str, range(len(frame.columns)))).toArrow().rename_columns(frame.columns)
 
     def stream(self, query: str, rows: int) -> Iterator[pa.Table]:
-        return iter(pieces(self.frame(query)).toLocalIterator())
+        yield from pieces(self.frame(query)).toLocalIterator()
 
     def describe(self, query: str) -> dict[str, str]:
         with translated_errors():

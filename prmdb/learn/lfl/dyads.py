@@ -122,7 +122,8 @@ class Grid(ABC):
 
     def _shares(self, most: int) -> Ints:
         """Each block's part of a sample of `most` dyads."""
-        return np.diff(self.starts * min(most, self.starts[-1]) // self.starts[-1])
+        shares: Ints = np.diff(self.starts * min(most, self.starts[-1]) // self.starts[-1])
+        return shares
 
 
 class LocalGrid(Grid):

@@ -84,7 +84,8 @@ def read_dyads(
     time = time_feature(layout[table]) if timely else None
 
     query = _query(layout, relation, target, rosters, attributes, time[0] if time else None)
-    scan, kind = Scan(query, rows, rosters, target, attributes, time), Dyads
+    scan = Scan(query, rows, rosters, target, attributes, time)
+    kind: type[Dyads] = Dyads
     if engine.distributed and rows > min(MOST_GATHERED, settings.budget // 2000):
         from prmdb.learn.lfl.spread import SpreadDyads, spread
 

@@ -119,7 +119,7 @@ class SpreadDyads(Dyads):
         return found
 
     @cached_property
-    def side(self) -> int:  # type: ignore[override]
+    def side(self) -> int:
         """A round costs a job, so there are only enough blocks to busy the cores and to fit their memory."""
         wanted = max(self.batches.parts.context.defaultParallelism, (len(self) / MOST_BLOCK_ROWS) ** 0.5, 2)
         return min(LARGEST_SIDE, 1 << int(np.ceil(np.log2(wanted))), max(2, super().side))
@@ -153,9 +153,10 @@ class SpreadGrid(Grid):
         self.held = np.vstack(held_out).T.copy()
 
     def train(self, blocks: Ints, step: Step) -> None:
-        run_parallel(lambda block: self._train_block(*block, step), blocks, self.side)
+        run_parallel(partial(self._train_block, step), blocks, self.side)
 
-    def _train_block(self, slot: int, start: int, stop: int, step: Step) -> None:
+    def _train_block(self, step: Step, block: Ints) -> None:
+        slot, start, stop = block.tolist()
         place = int(np.searchsorted(self.starts, start, "right")) - 1
         *sides, codes = self._touched[place]
         left, right = (
@@ -220,6 +221,6 @@ def _moving(step: Step) -> list[Floats]:
 
 
 def _aligned(table: Floats) -> Floats:
-    copy = aligned(1, table.size).reshape(table.shape)
+    copy: Floats = aligned(1, table.size).reshape(table.shape)
     copy[:] = table
     return copy
