@@ -1,22 +1,14 @@
 """The main job through the command line."""
 
 import json
-import shlex
 import subprocess
 import sys
 
 import duckdb
 import pyarrow.parquet as pq
 import pytest
-from click.testing import CliRunner
 
-from prmdb.cli import main
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
+from tests.commands import run
 
 
 @pytest.fixture(scope="module")
