@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
-from prmdb.arrays import Floats, Ints, softmax
+from prmdb.arrays import Floats, Ints, Mask, softmax
 from prmdb.bench.protocol import Trial, Votes
 from prmdb.kernels.baselines import Raters, best_test, blanket_scores, weigh_neighbours
 from prmdb.kernels.pool import run_parallel
@@ -42,7 +42,10 @@ class Neighbours:
         scales = np.ones(votes.size) if correlate else np.log((len(means) + 1) / (counts + 1))
         offsets = votes.scores - means[votes.voters]
         values = offsets if correlate else votes.scores * scales[votes.items]
-        order, lengths = np.argsort(votes.items, kind="stable"), np.bincount(votes.voters, values**2)
+        order, lengths = (
+            np.argsort(votes.items, kind="stable"),
+            np.bincount(votes.voters, values**2).astype(float),
+        )
         starts = np.append(0, counts.cumsum())
         self._raters = Raters(starts, votes.voters[order], values[order], offsets[order], lengths, scales)
         self._options, self._mean = (correlate, amplify), votes.scores.mean()
@@ -67,7 +70,7 @@ class Clusters:
         overall = _item_distributions(votes)[:, :, None]
         # Starting from bands of mean vote finds a better optimum than starting at random.
         means = np.bincount(votes.voters, votes.scores) / np.bincount(votes.voters)
-        members = np.eye(count)[np.argsort(np.argsort(means, kind="stable")) * count // len(means)]
+        members: Floats = np.eye(count)[np.argsort(np.argsort(means, kind="stable")) * count // len(means)]
         for _ in range(EM_STEPS):
             counts = (cast.T @ members).reshape(votes.size, -1, count) + PRIOR_VOTES * overall
             self._chances = counts / counts.sum(axis=1, keepdims=True)  # [items, labels, clusters]
@@ -145,7 +148,7 @@ def _cells(votes: Votes) -> Ints:
     return votes.items * len(votes.values) + votes.labels
 
 
-def _indicators(votes: Votes, known: Ints | None = None) -> sparse.csr_array:
+def _indicators(votes: Votes, known: Mask | None = None) -> sparse.csr_array:
     """[people, items × labels], with a 1 for each known vote."""
     ones = np.ones(len(votes)) if known is None else known.astype(float)
     return sparse.csr_array(

@@ -56,14 +56,14 @@ def run(request: Request) -> Report:
     is_eachmovie = request.data is not None and any(
         p.name.lower().startswith("vote.") for p in request.data.iterdir()
     )
-    results: dict[tuple[int, str], list[tuple[float, float, float]]] = defaultdict(list)
+    results: dict[tuple[int, str], list[list[float]]] = defaultdict(list)
     with request.database("eachmovie" if is_eachmovie else "movielens", generated.votes) as con:
         bench = _Bench(con, request)
         runs = [(fold, method) for fold in range(request.draws or FOLDS) for method in dict.fromkeys(methods)]
         with progress("Methods and folds", len(runs), "run") as bar:
             for fold, method in runs:
-                for table, *scores in bench.run(fold, method):
-                    results[table, method].append(scores)
+                for table, *figures in bench.run(fold, method):
+                    results[table, method].append(figures)
                 bar.update()
     rows = []
     for (table, method), scores in sorted(results.items(), key=lambda result: result[0][0]):
@@ -169,7 +169,7 @@ class _Bench:
 
     def _widened(self, model: Model, chances: Floats) -> Floats:
         """Over every score, including one that the model's training votes lacked."""
-        return chances @ np.equal.outer(list(model.labels), self.votes.values)  # type: ignore[no-any-return]
+        return chances @ np.equal.outer(list(model.labels), self.votes.values)
 
 
 def _within(outer: Mask, inner: Mask) -> Mask:

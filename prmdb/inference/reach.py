@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmdb.arrays import Floats, Ints
+from prmdb.arrays import Array, Floats, Ints
 from prmdb.engines.sql import Pipeline, equal
 from prmdb.features.feature import Feature
 from prmdb.features.query import FeatureQuery, _Members
@@ -136,7 +136,9 @@ class Reach:
             )
             sizes = sizes * np.isin(items // feature.levels, feature.filter.codes)
             cells = groups * feature.levels + items % feature.levels
-            counts = np.bincount(cells, sizes, leaders.count * feature.levels).reshape(-1, feature.levels)
+            counts: Array = np.bincount(cells, sizes, leaders.count * feature.levels).reshape(
+                -1, feature.levels
+            )
             return counts[:, 1:].astype(np.float64), counts.sum(axis=1).astype(np.int64)
         query = self._query(leaders)
         counts = self._by_root(query, leaders, query.tallies(feature))

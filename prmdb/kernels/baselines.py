@@ -31,7 +31,9 @@ def weigh_neighbours(
     """
     sums = np.zeros((len(raters.lengths), 6))  # of 1, x, y, xx, xy and yy, where x is the active person's
     count = total = length = 0.0
-    for v in np.flatnonzero(known):
+    for v in range(len(items)):
+        if not known[v]:
+            continue
         x = votes[v] * raters.scales[items[v]]
         count, total, length = count + 1, total + votes[v], length + x * x
         for e in range(raters.starts[items[v]], raters.starts[items[v] + 1]):

@@ -96,6 +96,7 @@ def _filled(cells: Cells, table: str, gaps: dict[str, Ints], posteriors: dict[At
         attributes = columns_of(cells.fitted, table)[column]
         codes = [best_codes(attribute, posteriors[attribute]) for attribute in attributes]
         sure = [posteriors[a][np.arange(len(rows)), best] for a, best in zip(attributes, codes, strict=True)]
+        choice: Ints
         if attributes[0].field.whole:
             labels = typed_sql(cells.layout, attributes[0], list(attributes[0].domain.labels))
             cases = " ".join(f"WHEN {code} THEN {label}" for code, label in enumerate(labels))

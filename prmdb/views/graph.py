@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from prmdb.errors import printable
-from prmdb.features.feature import Feature
+from prmdb.features.feature import Feature, Filter
 from prmdb.model.fitted import Fitted
 from prmdb.model.hierarchy import Hierarchy
 
@@ -29,9 +29,7 @@ def arrows(fitted: Fitted) -> list[Arrow]:
     strengths = {(edge.parent, edge.child): edge.strength for edge in fitted.edges}
     found: dict[tuple[Node, Node], Arrow] = {}
     for cpd in fitted.cpds:
-        child = Node(
-            cpd.attribute.table, _label(cpd.attribute.field.name, cpd.subclass and cpd.subclass.name)
-        )
+        child = Node(cpd.attribute.table, _label(cpd.attribute.field.name, cpd.subclass))
         for term in cpd.terms:
             # A term with vectors reads attributes only for the rows that it has none for.
             keys = [feature for feature in term.features if feature.aggregate == "key"]
@@ -109,8 +107,8 @@ def _node(feature: Feature) -> Node:
     subject = (
         feature.attribute.field.name if feature.attribute else "(itself)" if feature.forward else "(rows)"
     )
-    return Node(feature.end, _label(subject, feature.filter and feature.filter.name))
+    return Node(feature.end, _label(subject, feature.filter))
 
 
-def _label(subject: str, subclass: str | None) -> str:
-    return f"{subject} [{subclass}]" if subclass else subject
+def _label(subject: str, subclass: Filter | None) -> str:
+    return f"{subject} [{subclass.name}]" if subclass else subject

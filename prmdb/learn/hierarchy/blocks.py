@@ -17,6 +17,7 @@ from prmdb.learn.hierarchy.sample import Study
 from prmdb.model.linear import LinearTerm, Scale
 from prmdb.model.table import Axis, TableTerm
 from prmdb.model.weights import Weights
+from prmdb.schema.classes import Chain
 from prmdb.values import replace
 
 MOST_PEER_LABELS = 24
@@ -60,9 +61,8 @@ class Shares:
     def inputs(self, rows: Ints) -> Floats:
         counts = self.counts(rows)
         total = counts.sum(axis=1, keepdims=True)
-        return ((counts - total * self.priors) * (_SHARE_SCALE / (total + _IMAGINED_PEERS))).astype(
-            np.float32
-        )
+        centred: Floats = (counts - total * self.priors) * (_SHARE_SCALE / (total + _IMAGINED_PEERS))
+        return centred.astype(np.float32)
 
     def term(self, weights: Floats) -> LinearTerm:
         share = replace(self.members, aggregate="share", strength=_IMAGINED_PEERS)
@@ -72,6 +72,11 @@ class Shares:
 
 
 Block = Table | Shares
+
+
+def is_about(block: Block, way: Chain) -> bool:
+    """Whether a block reads nothing but what lies along `way`."""
+    return isinstance(block, Table) and all(axis.feature.chain[: len(way)] == way for axis in block.axes)
 
 
 def parent_tables(study: Study, parents: list[Axis], paired: tuple[Axis, ...] = ()) -> list[Block]:
@@ -91,9 +96,8 @@ class Peers:
 
     def __init__(self, study: Study, subclasses: Ints, size: int) -> None:
         self._study, self._size, self._labels = study, size, study.attribute.domain.size
-        self._places, self._firsts = (
-            study.sample.moments if study.sample.timed else (study.sample.groups, None)
-        )
+        self._places = study.sample.moments[0] if study.sample.timed else study.sample.groups
+        self._firsts = study.sample.moments[1] if study.sample.timed else None
         members = np.flatnonzero((study.codes >= 0) & (self._places >= 0))
         cells = (self._places[members], subclasses[members] * self._labels + study.codes[members])
         shape = (self._places.max() + 2, size * self._labels)  # Place -1 finds the last row, which is empty.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmdb.arrays import Floats, Ints, Mask
+from prmdb.arrays import Array, Floats, Ints, Mask
 from prmdb.schema.attributes import Domain
 
 _MOST_CONTRASTS = 6
@@ -66,7 +66,7 @@ class Residuals:
 
 def sums(index: Ints, values: Floats, *shape: int) -> Floats:
     """The columns of `values`, summed by a flat `index` into `shape`: [*shape, columns]."""
-    columns = [np.bincount(index, column, int(np.prod(shape))) for column in values.T]
+    columns: list[Array] = [np.bincount(index, column, int(np.prod(shape))) for column in values.T]
     return np.stack(columns, axis=-1).reshape(*shape, values.shape[1])
 
 

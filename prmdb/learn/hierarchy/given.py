@@ -36,7 +36,7 @@ def stated_hierarchies(engine: Engine, layout: Layout, schema: Schema) -> list[H
 def flag_hierarchy(engine: Engine, layout: Layout, flags: list[Attribute], count: int) -> Hierarchy:
     """The `count` combinations of a class's flags that the most rows have, and `other`."""
     table, fields = flags[0].table, [flag.field for flag in flags]
-    cases = {}
+    cases: dict[str, Case] = {}
     for values in _most_common(engine, layout, table, fields, count):
         title = " & ".join(
             field.token or field.column for field, on in zip(fields, values, strict=True) if on

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from prmdb.arrays import Floats, Ints, log_losses, softmax
-from prmdb.learn.hierarchy.blocks import Block, Shares, Table
+from prmdb.learn.hierarchy.blocks import Block, Shares, Table, is_about
 from prmdb.learn.hierarchy.effects import Residuals, contrasts, frequencies
 from prmdb.learn.hierarchy.sample import Study
 from prmdb.learn.ridge import Design, fit_ridge, label_basis
@@ -75,19 +75,22 @@ def fit_local(
 ) -> tuple[Local, Floats]:
     """The CPD of `rows`, and the probabilities that it gives them. With `keyed`, it may have a key term."""
     domain, codes = study.attribute.domain, study.codes[rows]
-    kept = [block for block, strength in prior.strengths.items() if strength * len(rows) < _TOO_FEW_TO_TEST]
+    kept = [
+        b
+        for b, strength in prior.strengths.items()
+        if b in blocks and strength * len(rows) < _TOO_FEW_TO_TEST
+    ]
     items, keys = study.sample.keys(study.role.key) if keyed and study.role.key else (None, ())
     strengths = _Choice(study, spread_out(rows, _CHOOSING_ROWS), blocks, items).best(kept, max_parents)
     dense = [block for block in strengths if isinstance(block, Shares)]
     tables = {block: block.cells(rows) for block in strengths if isinstance(block, Table)}
 
-    offset, shares = (
-        np.tile(prior.intercept, (len(rows), 1)),
-        (np.bincount(codes, minlength=domain.size) + PRIOR_ROWS * prior.shares),
-    )
+    offset = np.tile(prior.intercept, (len(rows), 1))
+    shares = np.bincount(codes, minlength=domain.size) + PRIOR_ROWS * prior.shares
     for block in tables.keys() & prior.weights.keys():
         offset += prior.weights[block][tables[block]]
-    indices, widths = list(tables.values()), [block.width for block in [*dense, *tables]]
+    chosen: list[Block] = [*dense, *tables]
+    indices, widths = list(tables.values()), [block.width for block in chosen]
     penalties, key_gain = np.full(sum(widths), PENALTY), 0.0
     if items is not None and len(rows):
         numbers = contrasts(domain, codes, _DIRECTIONS)[codes]
@@ -108,10 +111,7 @@ def fit_local(
 
     probabilities = softmax(ridge.scores(design) + offset)[: len(rows)]
     parts = np.split(ridge.weights, np.cumsum(widths))
-    fitted = {
-        block: part + prior.weights.get(block, 0)
-        for block, part in zip([*dense, *tables], parts, strict=False)
-    }
+    fitted = {block: part + prior.weights.get(block, 0) for block, part in zip(chosen, parts, strict=False)}
     key = None
     if study.role.key and len(widths) > len(fitted):
         named = used < len(keys)
@@ -164,9 +164,7 @@ class _Choice:
             variance = Residuals(numbers, np.ones_like(numbers)).random_effect(items[rows])[1]
             chance = variance.sum() * np.square(np.bincount(items[rows])).sum() / len(rows)
             for block in blocks:
-                if isinstance(block, Table) and all(
-                    a.feature.chain[:1] == study.role.chain[:1] for a in block.axes
-                ):
+                if is_about(block, study.role.chain[:1]):
                     self._costs[block] += chance * (block.width - 1) / 2
 
     def fit(self, blocks: list[Block]) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from scipy.special import gammaln
 from prmdb.arrays import Floats
 from prmdb.features.feature import Filter
 from prmdb.kernels.pool import run_parallel
-from prmdb.learn.hierarchy.blocks import MOST_PEER_LABELS, Block, Peers, parent_tables
+from prmdb.learn.hierarchy.blocks import MOST_PEER_LABELS, Block, Peers, is_about, parent_tables
 from prmdb.learn.hierarchy.effects import Residuals, contrasts, frequencies
 from prmdb.learn.hierarchy.local import Local, fit_local, spread_out
 from prmdb.learn.hierarchy.order import Sequence
@@ -68,6 +68,12 @@ def specialise(
     priors, baseline = _Priors(study, hierarchy, tables, settings), _plain_evidence(study)
     if sums and study.role.key:
         study.sample.keys(study.role.key)  # Fetched now, since the threads below may not share a connection.
+    # No new row can join a subclass that lists its keys, so there the key term leaves their attributes nothing to say.
+    key = study.items.field if sums and study.items and len(study.role.chain) == 1 else None
+    cases = enumerate(hierarchy.indicator.cases)
+    listed = {
+        code for code, case in cases if any((test.field, test.operator) == (key, "in") for test in case)
+    }
 
     def fit(position: int) -> tuple[Local | None, float]:
         if deadline.passed:
@@ -75,7 +81,8 @@ def specialise(
         code, title = order[position], hierarchy.basic[order[position]]
         visible = order if study.sample.timed else order[:position]
         filters = [Filter(feature, codes, name) for codes, name in _sets(hierarchy, visible, title).items()]
-        blocks = tables + [peers.block(chosen, sums) for chosen in filters if peers]
+        blocks = [table for table in tables if not (code in listed and is_about(table, study.role.chain))]
+        blocks += [peers.block(chosen, sums) for chosen in filters if peers]
         inside = subclasses[study.known] == code
         local, _ = fit_local(study, study.known[inside], blocks, priors.of(title), settings.max_parents, sums)
         gain = local.evidence - baseline[inside].sum()
@@ -106,7 +113,7 @@ def subclass_order(study: Study, hierarchy: Hierarchy, found: Residuals) -> list
 
 def _sets(hierarchy: Hierarchy, visible: list[int], title: str) -> dict[tuple[int, ...], str]:
     """The sets of peers that a subclass may depend on, with their names: each subclass, and unions of them."""
-    found = {(code,): "" for code in visible}
+    found: dict[tuple[int, ...], str] = {(code,): "" for code in visible}
     for superclass in hierarchy.superclasses:
         whole = hierarchy.codes(superclass)
         codes = tuple(code for code in whole if code in visible)

@@ -71,7 +71,9 @@ def _choose(
                 table: np.sort(order[fold::FOLDS][:MOST_HELD] if refit else order[: FOLDS * MOST_HELD])
                 for table, order in orders.items()
             }
-            held = {a: rows[a.table][cells.codes(a)[rows[a.table]] >= 0] for a in attributes}
+            held: dict[Attribute, Ints] = {
+                a: rows[a.table][cells.codes(a)[rows[a.table]] >= 0] for a in attributes
+            }
             if refit:
                 cells.fitted = replace(fitted, cpds=refit(hiding(cells, held)).cpds)
             found = check_untempered(cells, held, settings, integrate=False)
