@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 import pyarrow as pa
-import sqlglot
 from sqlglot import exp
 
 from prmdb.engines.sql import literal, name
 from prmdb.loading.batch import Batch
 from prmdb.loading.spellings import CELL, IS_MISSING, WHOLE, matches, on
+from prmdb.loading.statements import UNPARSABLE
 from prmdb.progress import log
 
 UNTYPED = ""
@@ -46,8 +46,10 @@ def column_type(declared: exp.DataType | None, dialect: str) -> str:
     sizes = [size.name for size in declared.expressions]
     if kind == "ENUM" and sizes:
         return enum_type(sizes)
-    if kind.endswith("DECIMAL") and sizes and int(sizes[0]) <= 38:
-        return f"DECIMAL({', '.join(sizes)})" if sizes[1:] not in ([], ["0"]) else "BIGINT"
+    if kind.endswith("DECIMAL") and re.fullmatch("[0-9]{1,2}(,[0-9]{1,2})?", ",".join(sizes)):
+        digits, decimals, *_ = *map(int, sizes), 0
+        if decimals <= digits <= 38:
+            return f"DECIMAL({digits}, {decimals})" if decimals else "BIGINT"
     if dialect == "duckdb" and kind in ("ARRAY", "LIST", "MAP", "STRUCT"):
         return declared.sql("duckdb")
     if dialect == "mysql" and kind == "TIMESTAMPTZ":  # Its dumps write these with no zone.
@@ -63,7 +65,7 @@ def named_type(declared: str, dialect: str) -> str:
     """`column_type` for a type's name."""
     try:
         return column_type(exp.DataType.build(declared, dialect) if declared else None, dialect)
-    except (sqlglot.errors.SqlglotError, ValueError):
+    except UNPARSABLE:
         return UNTYPED if dialect == "sqlite" else "VARCHAR"
 
 

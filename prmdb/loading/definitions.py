@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import exp
 
 from prmdb.loading.declared import column_type
-from prmdb.loading.statements import Malformed
+from prmdb.loading.statements import UNPARSABLE, Malformed
 
 TablePath = tuple[str, str]
 SERIAL = "the next number"
@@ -37,7 +37,7 @@ def parse(statement: str, dialect: str) -> exp.Expression:
     for reader in dict.fromkeys([dialect, "postgres", "sqlite", "mysql"]):
         try:
             tree = sqlglot.parse_one(statement, reader)
-        except sqlglot.errors.SqlglotError:
+        except UNPARSABLE:
             continue
         if isinstance(tree, exp.Create | exp.Alter | exp.Insert):
             return tree
@@ -46,7 +46,8 @@ def parse(statement: str, dialect: str) -> exp.Expression:
 
 def table_path(node: exp.Expression) -> TablePath:
     table = node.find(exp.Table)
-    assert table
+    if table is None:
+        raise Malformed("a table has no name.")
     return table.db, table.name
 
 
@@ -60,7 +61,8 @@ def declare(definition: Definition, tree: exp.Expression, dialect: str, enums: d
         definition.key = _names(key)
     for reference in tree.find_all(exp.Reference, bfs=False):
         holder = reference.find_ancestor(exp.ForeignKey, exp.ColumnDef)
-        assert holder
+        if holder is None:
+            raise Malformed("REFERENCES follows no column. Write FOREIGN KEY (column) before it.")
         columns = _names(holder) if isinstance(holder, exp.ForeignKey) else (holder.name,)
         definition.references.append((columns, table_path(reference), _names(reference.this)))
 

@@ -24,7 +24,7 @@ from prmdb.loading.text import open_bytes, utf8_file
 from prmdb.progress import log
 
 _NAME = r"""(?:"[^"]*"|`[^`]*`|\[[^\]]*\]|'[^']*'|[^\s("`\[';])+"""
-_TARGET = rf"({_NAME}\s*(?:\((?:\"[^\"]*\"|`[^`]*`|[^)])*\))?)"
+_TARGET = rf"({_NAME}\s*(?:\((?:\"[^\"]*\"|`[^`]*`|[^)])*+\))?)"
 _CREATE = re.compile(
     rf"(?is)CREATE\s+(?:OR\s+REPLACE\s+|UNLOGGED\s+)?TABLE\s+(?:IF\s+NOT\s+EXISTS\s+)?{_NAME}\s*\("
 )

@@ -44,9 +44,7 @@ def file_format(path: Path) -> str | None:
     return signed or FORMATS.get(uncompressed_name(path).suffix.lower())
 
 
-def read_file(
-    engine: Engine, path: str | Path, reading: Reading | None = None, text: Collection[str] = ()
-) -> str:
+def read_file(engine: Engine, path: str | Path, text: Collection[str] = ()) -> str:
     """A temporary relation with one file's rows, in their order.
 
     `text` names columns known to hold text, so that a label such as 1.50 is not read as a number.
@@ -54,11 +52,15 @@ def read_file(
     if not isinstance(engine, DuckEngine):
         with duckdb.connect() as connection:
             local = DuckEngine(connection)
-            return engine.temporary(local.fetch(f"FROM {read_file(local, path, reading, text)}"))
+            return engine.temporary(local.fetch(f"FROM {read_file(local, path, text)}"))
     path = Path(path).expanduser()
-    with reading_errors(path):
-        tables = file_queries(engine, path, reading or Reading(), text)
-        relations = [engine.temporary(query) for _, query in tables]
+    try:
+        with reading_errors(path):
+            relations = [engine.temporary(query) for _, query in file_queries(engine, path, Reading(), text)]
+    except PrmdbError as error:
+        if " --" not in str(error):
+            raise
+        raise PrmdbError(f"{error} Give the option to prmdb load, then name the new table here.") from error
     if len(relations) != 1:
         raise PrmdbError(f"{path}: holds {len(relations)} tables. Load it, then name the table to use.")
     return relations[0]

@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import exp
 
 from prmdb.loading.declared import blob_text
-from prmdb.loading.statements import Malformed, unescape
+from prmdb.loading.statements import UNPARSABLE, Malformed, unescape
 
 _NUMBER = re.compile(r"-?\d+\.?\d*(?:[eE][-+]?\d+)?")
 _STRING = re.compile(r"""(?is)(N|_\w+\s*|(?:DATE|TIME\w*)\s+)?(['"])(.*)\2""")
@@ -63,6 +63,6 @@ def _evaluate(value: str, dialect: str, is_blob: bool) -> str | None:
                 rows = cursor.sql("SELECT " + form.format(expression.sql("duckdb"))).fetchall()
             if len(rows) == 1:
                 return None if rows[0][0] is None else str(rows[0][0])
-    except (sqlglot.errors.SqlglotError, duckdb.Error):
+    except (*UNPARSABLE, duckdb.Error):
         pass
     raise Malformed(f"{value[:60]} is not a constant. To run a DuckDB script that you trust, use --execute.")

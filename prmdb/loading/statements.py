@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
+from sqlglot.errors import SqlglotError
+
 _ESCAPES = {"0": "\0", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v", "Z": "\x1a"}
 _PLAIN_STRING = r"'(?:[^']++|'')*+'"
 _ESCAPED_STRING = r"'(?:[^'\\]++|\\.|'')*+'"
@@ -22,6 +24,8 @@ _SIGNS = {
     "postgres": rb"^-- PostgreSQL|^SET (client_encoding|statement_timeout|search_path)|FROM stdin|\b(BIG)?SERIAL\b",
     "sqlite": rb"^PRAGMA foreign_keys|\bAUTOINCREMENT\b|TABLE (IF NOT EXISTS )?\[|WITHOUT ROWID",
 }
+
+UNPARSABLE = SqlglotError, ValueError, RecursionError  # what SQLGlot raises
 
 Text = bytes | mmap.mmap
 

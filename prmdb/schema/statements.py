@@ -72,6 +72,9 @@ def _checked(table: str, section: Any) -> TableStatement:
         raise PrmdbError(f"tables.{table} in the schema: {error}.") from error
     for role in statement.roles.values():
         match(role, get_args(Role), "role")
-    if statement.time is True or True in statement.references.values():
-        raise PrmdbError(f"tables.{table} in the schema: write a name, or false for none; not true.")
+    named = {"time": statement.time, "primary_key": statement.primary_key, "subclasses": statement.subclasses}
+    for setting, value in [*named.items(), *statement.references.items()]:
+        if value in (True, ""):
+            way_out = "leave the line out" if setting in ("primary_key", "subclasses") else "false for none"
+            raise PrmdbError(f"tables.{table} in the schema: {setting} has no name. Write one, or {way_out}.")
     return statement

@@ -10,6 +10,7 @@ import pyarrow as pa
 from prmdb.engines.base import Engine
 from prmdb.engines.sql import equal, name
 from prmdb.errors import PrmdbError, match
+from prmdb.features.feature import Feature
 from prmdb.features.rows import Rows
 from prmdb.model.fitted import Fitted
 from prmdb.progress import log
@@ -39,7 +40,7 @@ def new_rows(
             f"The rows have none of the columns that the model reads from {cls.name}"
             f" ({', '.join(sorted(needed))}). They have: {', '.join(types)}."
         )
-    if lacking := needed - given.keys() - {c for c in cls.key if len(cls.key) == 1}:
+    if lacking := needed - {*given, *cls.outcomes, *(cls.key if len(cls.key) == 1 else ())}:
         log.warning("The rows have no %s, so that is taken as unknown.", ", ".join(sorted(lacking)))
     cells = {column: f"CAST(NULL AS {sql_type})" for column, sql_type in cls.columns.items()}
     for column, theirs in given.items():
@@ -53,7 +54,8 @@ def new_rows(
     if cls.key and any(feature.protected for feature in fitted.features_of(target)):
         query = _with_stored_target(query, fitted, target)
     table = engine.temporary(query)
-    return Rows(cls.name, table, engine.count(table))
+    _warn_of_new_labels(engine, table, fitted.features_of(target))
+    return Rows(cls.name, table, engine.count(table), new=True)
 
 
 def _relation(engine: Engine, source: Any, cls: Class) -> str:
@@ -132,6 +134,20 @@ def _converted(engine: Engine, relation: str, cls: Class, column: str, theirs: s
             f"{theirs}: {lost[0][0].as_py()!r} does not fit {cls.name}.{column}, which is {cls.columns[column]}."
         )
     return cast
+
+
+def _warn_of_new_labels(engine: Engine, table: str, features: list[Feature]) -> None:
+    """A misspelled label would otherwise pass for an unknown cell in silence."""
+    own = dict.fromkeys(feature.attribute for feature in features if not feature.chain)
+    texts = [a for a in own if a and a.field.reading == "text" and not a.cases and not a.domain.pooled]
+    firsts = [
+        f"min(CASE WHEN {a.code_sql('t')} IS NULL THEN {a.field.sql('t')} END) AS c{i}"
+        for i, a in enumerate(texts)
+    ]
+    found = engine.row(f"SELECT {', '.join(firsts)} FROM {table} AS t") if texts else []
+    for attribute, label in zip(texts, found, strict=True):
+        if label is not None:
+            log.warning("%s: the fit never saw %r, so it is taken as unknown.", attribute.name, label[:40])
 
 
 def _with_stored_target(query: str, fitted: Fitted, target: Attribute) -> str:

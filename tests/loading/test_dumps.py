@@ -91,3 +91,9 @@ def test_a_broken_dump_is_refused_with_its_line(con, write, text, message):
     with pytest.raises(prmdb.PrmdbError, match=message):
         prmdb.load(con, write("d.sql", "CREATE TABLE t (x TEXT);\n" + text))
     assert con.sql("SHOW TABLES").fetchall() == []
+
+
+def test_a_computed_insert_with_many_quoted_columns_is_skipped(con, write, caplog):
+    columns = ", ".join(f'"c{i}"' for i in range(60))
+    prmdb.load(con, write("d.sql", f"CREATE TABLE t (x INT); INSERT INTO t ({columns}) SELECT 1;"))
+    assert "skipped 1 INSERT" in caplog.text
