@@ -36,7 +36,7 @@ def report(
     if output is not None:
         _check(output := Path(output))
     subject = fitted.attribute(target) if target else fitted.target
-    attributes = [subject] if subject else _best_explained(fitted)
+    attributes = [subject] if subject and target else _best_explained(fitted)
     samples = [sample for attribute in attributes if (sample := take_sample(engine, fitted, attribute))]
     page = _template().render(
         name=name,
@@ -68,14 +68,16 @@ def in_notebook(make_page: Callable[[], str]) -> str:
 
 
 def _best_explained(fitted: Fitted) -> list[Attribute]:
-    """The attributes that gain most from their parents."""
+    """The default target, and then the attributes that gain most from their parents."""
 
     def gain(attribute: Attribute) -> float:
         children = {cpd.name for cpd in fitted.cpds_of(attribute)} | {attribute.name}
         return sum(edge.strength for edge in fitted.edges if edge.child in children)
 
-    stored = [attribute for attribute in fitted.attributes if not attribute.cases]
-    return sorted(stored, key=gain, reverse=True)[:_MOST_ATTRIBUTES]
+    others = [
+        attribute for attribute in fitted.attributes if not attribute.cases and attribute != fitted.target
+    ]
+    return [*filter(None, [fitted.target]), *sorted(others, key=gain, reverse=True)][:_MOST_ATTRIBUTES]
 
 
 def _template() -> jinja2.Template:

@@ -39,7 +39,7 @@ class Measure:
         if domain.numbers and domain.size > 2:
             return cls(f"expected {column}", np.array(domain.numbers), False)
         if not attribute.columns:
-            return cls("chance that the pair exists", np.eye(2)[0], True)
+            return cls("chance given to pairs that do exist", np.eye(2)[0], True)
         code = probabilities.mean(axis=0).argmin() if domain.size == 2 else probabilities.std(axis=0).argmax()
         return cls(f"chance that {column} is {domain.names[code]}", np.eye(domain.size)[code], True)
 
@@ -72,7 +72,9 @@ def effects(engine: Engine, sample: Sample) -> list[Effect]:
             if terms[0].features:
                 subclass = cpd.subclass.name if cpd.subclass else None
                 found.append(_Reading(sample, terms, inside, typical).effect(engine, subclass))
-    found = sorted(found, key=lambda effect: -effect.reach)[:_MOST_EFFECTS]
+    found = sorted((effect for effect in found if effect.reach > 1e-9), key=lambda effect: -effect.reach)[
+        :_MOST_EFFECTS
+    ]
     # On an axis of its own, a negligible effect would look as large as any.
     return [replace(effect, y=effect.y.at_least(found[0].reach)) for effect in found]
 

@@ -41,5 +41,6 @@ def examples(engine: Engine, sample: Sample, settings: Settings) -> list[Example
         first = lines[start]
         row = ", ".join(f"{key} = {cell(first[key])}" for key in keys[:4])
         claim = f"{attribute.field.name} is {'about ' * bool(attribute.domain.cuts)}{cell(first['label'])}"
-        found[position] = Example(row, claim, first["probability"], lines[start:stop])
+        reasons = [line for line in lines[start:stop] if line["contribution"]]
+        found[position] = Example(row, claim, first["probability"], reasons)
     return [found[position] for position in positions]

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from prmdb.engines.base import Engine
 from prmdb.model.fitted import Fitted
 from prmdb.model.hierarchy import Hierarchy
-from prmdb.schema.attributes import Attribute, Condition, spell
+from prmdb.schema.attributes import Attribute
 from prmdb.schema.classes import Layout
 from prmdb.views.graph import dot, dot_text
 
@@ -40,7 +40,7 @@ class Subclass:
 
 
 def dependency_graph(fitted: Fitted, subject: Attribute | None) -> Drawing | None:
-    graph = pygraphviz.AGraph(string=dot(fitted))
+    graph = pygraphviz.AGraph(string=dot(fitted, hierarchies=False))
     arrows = sorted(
         graph.edges(keys=True), key=lambda edge: -float(graph.get_edge(*edge).attr["penwidth"] or 1)
     )
@@ -88,25 +88,16 @@ def subclass_tree(engine: Engine, layout: Layout, hierarchy: Hierarchy) -> Subcl
     counted = f"SELECT {indicator.code_sql('t')} AS code, count(*) AS n"
     found = engine.fetch(f"{counted} FROM {layout.relation(hierarchy.table)} AS t GROUP BY 1")
     sizes = dict(zip(found[0].to_pylist(), found[1].to_pylist(), strict=True))
-    rules = [" and ".join(map(_rule, case)) for case in indicator.cases] + ["every other row"]
-    ruled = dict(zip(hierarchy.basic, rules, strict=True))
 
     def below(superclass: str | None) -> list[Subclass]:
         return [
             Subclass(
                 name,
                 sum(sizes.get(code, 0) for code in hierarchy.codes(name)),
-                ruled.get(name, ""),
+                hierarchy.rule(name),
                 below(name),
             )
             for name in hierarchy.below(superclass)
         ]
 
     return Subclass(hierarchy.table, sum(sizes.values()), "", below(None))
-
-
-def _rule(test: Condition) -> str:
-    if test.operator == "in" and test.values[0] is True and len(test.values) == 1:
-        return test.field.name
-    operator = "is" if test.operator == "in" else test.operator
-    return f"{test.field.name} {operator} {' or '.join(map(spell, test.values))}"
