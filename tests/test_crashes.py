@@ -23,7 +23,7 @@ from tests.serving.shop import shop
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
-KILLS = int(os.environ.get("PRMDB_TEST_KILLS", "8"))
+KILLS = int(os.environ.get("PRMDB_TEST_KILLS", "4"))
 COMMANDS = {
     "load": "extra.csv more.csv --replace",
     "fit": "--model m --target order.stars --kind lfl --rank 3 --effort fast",

@@ -22,6 +22,7 @@ MODELS = {
     "conditional on text": ("person.tier", {"schema": UNDATED}),
     "conditional on bins": ("item.price", {"schema": UNDATED}),
     "lfl": ("order.stars", {"kind": "lfl", "rank": 4}),
+    "links": ("order", {}),
     "prm with children": ("person.tier", {"kind": "prm", "schema": UNDATED}),
     "prm in time": ("order.stars", {"kind": "prm"}),
     "hprm": ("order.stars", {"kind": "hprm", "schema": UNDATED}),
@@ -42,9 +43,10 @@ def fitted(title):
     con.execute(
         """INSERT INTO "order" VALUES (9000, 900, 'c''2', '2021-02-01', 5), (9001, 3, 'new', '2021-02-02', 4)"""
     )
-    table, column = target.split(".")
+    table, _, column = target.partition(".")
     row = {"order": "id = 9000", "person": '"Person ID" = 900', "item": "code = 'new'"}[table]
-    con.execute(f'UPDATE "{table}" SET {column} = NULL WHERE {row}')
+    if column:
+        con.execute(f'UPDATE "{table}" SET {column} = NULL WHERE {row}')
     return model, model.predict(where=None if model.fitted.joint else "true")
 
 

@@ -108,6 +108,7 @@ def test_an_effect_follows_the_true_curve():
 def test_ticks_are_round_and_in_their_places():
     assert Range(0.1, 0.5, percent=True).ticks[1] == (pytest.approx(25), "20%")
     assert [text for _, text in Range(1993.5, 1998).ticks] == ["1994", "1995", "1996", "1997", "1998"]
+    assert [text for _, text in Range(4e5, 2e6).ticks] == ["500k", "1000k", "1500k", "2000k"]
     assert Range.around([3.0]).place(3) == pytest.approx(50)
 
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from prmdb.arrays import Floats
 
+_UNITS = [("G", 1e9), ("M", 1e6), ("k", 1e3)]
+
 
 def number(value: float) -> str:
     """Three significant digits, or a whole number with its thousands marked."""
@@ -40,7 +42,9 @@ class Range:
         return float(100 * (value - self.low) / (self.high - self.low))
 
     def spell(self, value: float) -> str:
-        return f"{100 * value:.3g}%" if self.percent else number(value)
+        if not self.percent:
+            return number(value)
+        return f"{value:.1%}" if value >= 0.01 else f"{100 * value:.2g}%" if value >= 1e-5 else "< 0.001%"
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
@@ -49,11 +53,11 @@ class Range:
         unit = 10 ** math.floor(math.log10(least))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least)
         values = np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1) * step
-        unit_sign, scale = ("%", 100) if self.percent else ("", 1)
-        grouping = "," * (self.high >= 1e4)  # Smaller numbers may be years.
-        return [
-            (self.place(value), f"{value * scale:{grouping}.10g}{unit_sign}") for value in values.tolist()
-        ]
+        largest = max(-self.low, self.high)
+        # Thousands are shortened only from ten thousand on, since smaller numbers may be years.
+        sign, size = next((unit for unit in _UNITS if largest >= 10 * unit[1]), ("", 1))
+        sign, size = ("%", 0.01) if self.percent else (sign, size)
+        return [(self.place(value), f"{value / size:.10g}{sign}") for value in values.tolist()]
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ class _Reading:
                 return self.line(scale.feature)
             case LinearTerm() if all(feature.aggregate == "share" for feature in term.features):
                 return self.shares(term)
-            case KeyTerm() | MemberTerm() if len(self.terms) == 1:
+            case KeyTerm() | MemberTerm():
                 return self.members(engine, term)
         return None
 
@@ -170,8 +170,10 @@ class _Reading:
 
     def members(self, engine: Engine, term: KeyTerm | MemberTerm) -> Bars | None:
         """The rows, or a bag's items, whose own weights are the most extreme."""
-        weights = term.members.weights if isinstance(term, MemberTerm) else term.weights
-        values = self.measured(weights.values)
+        tables = [t.members.weights for t in self.terms if isinstance(t, MemberTerm)]
+        tables += [t.weights for t in self.terms if isinstance(t, KeyTerm)]
+        weights = max(tables, key=len)
+        values = self.measured(np.sum([table.lookup(weights.keys) for table in tables], axis=0))
         order = np.argsort(-values, kind="stable")
         if len(order) > _MOST_BARS:
             order = np.concatenate([order[: _MOST_BARS // 2], order[-_MOST_BARS // 2 :]])
