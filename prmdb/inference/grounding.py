@@ -1,12 +1,13 @@
 """Ground a joint model on the rows that a database holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 
 import numpy as np
 
 from prmdb.arrays import Ints, Mask
 from prmdb.features.batch import fetch_batch
+from prmdb.features.feature import Feature
 from prmdb.inference.cells import Cells
 from prmdb.inference.ground import Ground, GroundBuilder
 from prmdb.inference.lowering import Lowered, Parent, fixed_features, lower, subclass_rows
@@ -19,10 +20,17 @@ BYTES_PER_MEMBER = 100  # while an aggregate's unknown members are listed and so
 
 @dataclass(frozen=True, eq=False)
 class Grounding:
-    """`variables` has each row's variable, or -1."""
+    """`variables` has each row's variable, or -1. Only known members count in the `shortened` aggregates."""
 
     ground: Ground
     variables: dict[Attribute, Ints]
+    shortened: list[Feature]
+
+    def warn(self) -> None:
+        for feature in self.shortened:
+            log.warning(
+                f"{feature.name} spans too many cells for the memory budget, so only known ones count in it."
+            )
 
     def mask(self, rows: dict[Attribute, Ints]) -> Mask:
         """Which variables are the cells of these rows."""
@@ -75,7 +83,7 @@ def ground(cells: Cells, chosen: dict[Attribute, Mask], budget: int) -> Groundin
     ]
     for table in dict.fromkeys(attribute.table for attribute in needed):
         grounder.add_table(table, {a: cpds[a] for a in needed if a.table == table})
-    return Grounding(grounder.builder.build(), variables)
+    return Grounding(grounder.builder.build(), variables, grounder.shortened)
 
 
 @dataclass
@@ -84,6 +92,7 @@ class _Grounder:
     variables: dict[Attribute, Ints]
     builder: GroundBuilder
     budget: int
+    shortened: list[Feature] = field(default_factory=list)
 
     def add_table(self, table: str, cpds: dict[Attribute, list[Lowered]]) -> None:
         cells, roots = self.cells, self.cells.rows(table)
@@ -117,9 +126,7 @@ class _Grounder:
         rows = np.flatnonzero(variables >= 0)
         known_share = np.mean(variables[codes >= 0] >= 0) if (codes >= 0).any() else 0
         if (totals.sum() - counts.sum() * (1 - known_share)) * BYTES_PER_MEMBER > max(self.budget, 10**8):
-            log.warning(
-                f"{feature.name} spans too many cells for the memory budget, so only known ones count in it."
-            )
+            self.shortened.append(feature)
             rows = rows[:0]
         found = reach.members(feature, self.cells.some(self.cells.rows(feature.end), rows, rows))
         known = codes[found.rows] >= 0

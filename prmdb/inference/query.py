@@ -82,7 +82,9 @@ def _ground(cells: Cells, wanted: Wanted, settings: Settings, *, integrate: bool
     chosen = unknown_cells(cells, list(wanted)) if integrate else {}
     for attribute, rows in wanted.items():
         chosen.setdefault(attribute, np.zeros(cells.rows(attribute.table).count, bool))[rows] = True
-    return ground(cells, chosen, settings.budget)
+    grounding = ground(cells, chosen, settings.budget)
+    grounding.warn()
+    return grounding
 
 
 def _by_attribute(grounding: Grounding, wanted: Wanted, posterior: Posterior, children: Ints) -> Untempered:

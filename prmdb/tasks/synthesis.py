@@ -1,23 +1,20 @@
-"""A synthetic database: a sampled skeleton, and attributes drawn from the model's ground network on it."""
+"""One synthetic database: a sampled skeleton, and attributes drawn from the model's ground network on it."""
 
 from collections import Counter
-from collections.abc import Iterator
-from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import astuple
-from scipy.sparse.csgraph import connected_components
 
-from prmdb.arrays import Ints
+from prmdb.arrays import Floats, Ints, Mask
 from prmdb.engines.sql import literal, name
-from prmdb.features.joins import key_sql
+from prmdb.features.joins import Joins, key_sql
+from prmdb.features.rows import select_rows
 from prmdb.inference.cells import Cells
 from prmdb.inference.decoding import columns_of, donors
 from prmdb.inference.grounding import ground
 from prmdb.inference.solve import draw
-from prmdb.model.cpd import CPD
 from prmdb.model.fitted import Fitted
 from prmdb.model.linear import KeyTerm
 from prmdb.model.weights import Weights
@@ -27,7 +24,11 @@ from prmdb.schema.classes import Layout
 from prmdb.schema.types import DATES, family
 from prmdb.settings.common import Settings
 from prmdb.tasks.skeleton import Column, SkeletonSampler, own_time
+from prmdb.tasks.stages import ancestors_of, column_of, conditions_of, in_stages, parents_of
 from prmdb.values import Frozen, replace
+
+# The share of the rows that each period ends at. Early rows have the least history, so their periods are short.
+_PERIODS = (np.arange(1, 11) / 10) ** 2
 
 
 class Synthesis:
@@ -70,17 +71,17 @@ class Synthesis:
         columns = [(table, column) for table in self.layout.tables for column in self.layout[table].columns]
         fixed = {column for column in columns if self._is_date(column) and not self._is_id(column)}
         fitted = replace(self.cells.fitted, cpds=tuple(map(self._rekeyed, self.cells.fitted.cpds)))
-        parents = _parents(fitted, modelled - fixed)
+        parents = parents_of(fitted, modelled - fixed)
         fixed |= modelled & {(anchor.table, anchor.column) for anchor in self.skeleton.anchors}
-        early = _ancestors(parents, fixed)
+        early = ancestors_of(parents, fixed)
         # A subclass is read from known cells, so what decides it must be known before anything is drawn.
         fixed |= modelled & {
-            column for cpd in fitted.cpds if _column(cpd) in early for column in _conditions(cpd)
+            column for cpd in fitted.cpds if column_of(cpd) in early for column in conditions_of(cpd)
         }
-        early = _ancestors(parents, fixed)
+        early = ancestors_of(parents, fixed)
         for table, column in fixed:
             self._set((table, column), templates[table])
-        stages = [early, *_stages({c: found - early for c, found in parents.items() if c not in early})]
+        stages = [early, *in_stages({c: found - early for c, found in parents.items() if c not in early})]
         with progress("Sampling", len(stages), "stage") as bar:
             for stage in stages:
                 if stage - fixed:
@@ -96,22 +97,59 @@ class Synthesis:
         return {table: f"SELECT * FROM {self._relation(table)} AS t" for table in self.layout.tables}
 
     def _draw(self, fitted: Fitted, stage: set[Column], drawn: set[Column]) -> None:
-        """Draw some columns together, given the rest of their stage as evidence."""
-        model = replace(fitted, cpds=tuple(cpd for cpd in fitted.cpds if _column(cpd) in stage))
+        """Draw some columns together, given the rest of their stage as evidence.
+
+        Where rows depend on too many earlier ones for one network, they are drawn a period at a time.
+        """
+        model = replace(fitted, cpds=tuple(cpd for cpd in fitted.cpds if column_of(cpd) in stage))
+        sources = {column: np.full(len(self.skeleton.templates[column[0]]), -1) for column in sorted(drawn)}
+        is_timed = all(self.layout[table].time for table, _ in drawn)
+        if not self._fill(model, sources, None, or_give_up=is_timed):
+            times = {table: self._times(table) for table, _ in drawn}
+            for end in np.quantile(np.concatenate(list(times.values())), _PERIODS, method="higher"):
+                self._fill(model, sources, {table: found <= end for table, found in times.items()})
+
+    def _fill(
+        self,
+        model: Fitted,
+        sources: dict[Column, Ints],
+        due: dict[str, Mask] | None,
+        *,
+        or_give_up: bool = False,
+    ) -> bool:
+        """Find donors for the cells that have none, or for those of them that are `due`."""
         layout = self._synthetic_layout()
         with self.engine.scope():
             cells = Cells(self.engine, model, layout)
-            chosen = {a: cells.codes(a) < 0 for a in model.attributes if (a.table, a.column) in drawn}
+            chosen = {
+                a: (cells.codes(a) < 0) & (due[a.table] if due else True)
+                for a in model.attributes
+                if (a.table, a.column) in sources
+            }
             grounding = ground(cells, chosen, self.settings.budget)
+            if grounding.shortened and or_give_up:
+                return False
+            if not due:
+                grounding.warn()
             labels = draw(grounding.ground, self.settings, int(self.random.integers(2**32)))
-            codes = {attribute: labels[variables] for attribute, variables in grounding.variables.items()}
-        for table, column in sorted(drawn):
-            attributes = columns_of(fitted, table)[column]
-            places = self.random.random(len(self.skeleton.templates[table]))
-            self._set(
-                (table, column),
-                donors([self.cells.codes(a) for a in attributes], [codes[a] for a in attributes], places),
+        for (table, column), rows in sources.items():
+            attributes = columns_of(model, table)[column]
+            new = chosen[attributes[0]]
+            codes = [labels[grounding.variables[a][new]] for a in attributes]
+            rows[new] = donors(
+                [self.cells.codes(a) for a in attributes], codes, self.random.random(new.sum())
             )
+            self._set((table, column), rows)
+        return True
+
+    def _times(self, table: str) -> Floats:
+        """Each synthetic row's time, or 0."""
+        layout = self._synthetic_layout()
+        numbered = select_rows(self.engine, layout, table)
+        joins = Joins(layout, table, numbered.relation)
+        return np.asarray(
+            self.engine.fetch(f"SELECT coalesce({joins.time()}, 0) FROM {joins.sql} ORDER BY r._row")[0]
+        )
 
     def _set(self, column: Column, rows: Ints) -> None:
         self._values[column] = self.cells.copied(*column, rows)
@@ -203,44 +241,3 @@ def _id_sql(number: str, sql_type: str) -> str:
     if family(sql_type) in DATES:
         return f"DATE '2000-01-01' + CAST({number} AS INTEGER)"
     return f"{literal('id')} || {number}" if family(sql_type) in ("text", "other") else number
-
-
-def _column(cpd: CPD) -> Column:
-    return cpd.attribute.table, cpd.attribute.column
-
-
-def _conditions(cpd: CPD) -> Iterator[Column]:
-    """The columns that a CPD's subclass and filters read."""
-    for subclass in filter(None, [cpd.subclass, *(feature.filter for feature in cpd.features)]):
-        if attribute := subclass.feature.attribute:
-            yield from ((attribute.table, column) for column in attribute.columns)
-
-
-def _parents(fitted: Fitted, columns: set[Column]) -> dict[Column, set[Column]]:
-    parents: dict[Column, set[Column]] = {column: set() for column in sorted(columns)}
-    for cpd in fitted.cpds:
-        read = {(f.end, column) for f in cpd.features if f.attribute for column in f.attribute.columns}
-        parents.get(_column(cpd), set()).update(columns & {*read, *_conditions(cpd)})
-    return parents
-
-
-def _ancestors(parents: dict[Column, set[Column]], columns: set[Column]) -> set[Column]:
-    found = columns & set(parents)
-    while more := set().union(*(parents[column] for column in found)) - found:
-        found |= more
-    return found
-
-
-def _stages(parents: dict[Column, set[Column]]) -> Iterator[set[Column]]:
-    """Columns in an order that they can be drawn in. Those on a cycle, through time or subclasses, go together."""
-    if not parents:
-        return
-    depends = np.array([[other in parents[column] for other in parents] for column in parents])
-    cycle_of = dict(zip(parents, connected_components(depends, connection="strong")[1].tolist(), strict=True))
-    sorter: TopologicalSorter[int] = TopologicalSorter()
-    for column, cycle in cycle_of.items():
-        sorter.add(cycle, *{cycle_of[parent] for parent in parents[column]} - {cycle})
-    sorter.prepare()
-    while ready := sorter.get_ready():
-        yield {column for column, cycle in cycle_of.items() if cycle in ready}
-        sorter.done(*ready)

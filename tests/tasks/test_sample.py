@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 
 import prmdb
+from tests.tables import database, days
 
 
 @pytest.fixture(scope="module")
@@ -114,3 +115,16 @@ def test_a_sample_overwrites_nothing_unless_told_to(model, tmp_path):
 def test_a_list_is_filled_with_a_list(model):
     filled = model.what_if("product.tags", None, where="launched IS NULL").impute()["product"]
     assert set(filled["tags"].to_pylist()) == {"x|y", "y|z", "x", "z|x"}
+
+
+def test_rows_that_depend_on_many_earlier_ones_are_drawn_by_period():
+    random, shop = np.random.default_rng(0), np.arange(12_000) % 30
+    happy = random.random(len(shop)) < random.choice([0.05, 0.95], 30)[shop]
+    con = database(
+        shop={"shop_id": np.arange(30)},
+        visit={"shop_id": shop, "day": days(np.arange(len(shop))), "happy": happy},
+    )
+    schema = prmdb.Schema({"visit": {"time": "day", "roles": {"day": "ignore"}}})
+    visits = prmdb.fit(con, kind="prm", schema=schema, memory="200MB").sample()["visit"]
+    rates = np.bincount(visits["shop_id"], visits["happy"].cast(pa.int8()))[1:] / 400
+    assert np.abs(rates - 0.5).mean() > 0.35 and rates.std() > 0.3

@@ -107,7 +107,9 @@ class Peers:
 
     def block(self, chosen: Filter, shares: bool) -> Block:
         """A term in the peers that pass a filter: their shares, or else their median or mode."""
-        members = replace(self._study.peer_feature(), filter=chosen)
+        members = replace(
+            self._study.peer_feature(), filter=chosen if len(chosen.codes) < self._size else None
+        )
 
         def counts(rows: Ints) -> Floats:
             return self._counts(chosen.codes).take(self._places[rows], axis=0)

@@ -158,7 +158,7 @@ class _Choice:
         self._columns = {
             block: np.arange(end - block.width, end) for block, end in zip(blocks, ends, strict=True)
         }
-        self._costs = dict.fromkeys(blocks, np.log(len(blocks) + 1))
+        self._costs = dict.fromkeys(blocks, float(np.log(len(blocks) + 1)))
         if items is not None and len(rows):
             # The rows of one referenced row are alike, so its attributes gain that much more by chance.
             variance = Residuals(numbers, np.ones_like(numbers)).random_effect(items[rows])[1]
