@@ -66,27 +66,21 @@ def _share(feature: Feature, members: Members) -> str:
     return _smoothed(feature, matches, _count(feature, members, f"{members.code} IS NOT NULL"))
 
 
-def _label_counts(feature: Feature, members: Members) -> list[str]:
-    return [members.total("sum", "1", f"{members.code} = {code}") for code in range(feature.levels - 1)]
-
-
 def _or_empty(feature: Feature, members: Members, code: str) -> str:
     """No members is a fact with a code of its own. Members that are all unknown leave the value unknown."""
     return f"CASE WHEN {members.total('sum', '1')} = 0 THEN {feature.levels - 1} ELSE {code} END"
 
 
 def _mode(feature: Feature, members: Members) -> str:
-    counts = _label_counts(feature, members)
+    counts = [members.total("sum", "1", f"{members.code} = {code}") for code in range(feature.levels - 1)]
     cases = " ".join(f"WHEN {count} THEN {code}" for code, count in enumerate(counts))
     return _or_empty(feature, members, f"CASE nullif(greatest({', '.join(counts)}), 0) {cases} END")
 
 
 def _median(feature: Feature, members: Members) -> str:
-    counts = _label_counts(feature, members)
-    known = f"nullif({' + '.join(counts)}, 0)"
-    cases = [
-        f"WHEN 2 * ({' + '.join(counts[: code + 1])}) >= {known} THEN {code}" for code in range(len(counts))
-    ]
+    up_to = [members.total("sum", "1", f"{members.code} <= {code}") for code in range(feature.levels - 1)]
+    cases = [f"WHEN {up_to[-1]} = 0 THEN NULL"]
+    cases += [f"WHEN 2 * {count} >= {up_to[-1]} THEN {code}" for code, count in enumerate(up_to)]
     return _or_empty(feature, members, f"CASE {' '.join(cases)} END")
 
 

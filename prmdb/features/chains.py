@@ -11,6 +11,10 @@ from prmdb.features.reduction import guarded_hops
 from prmdb.schema.attributes import Attribute
 from prmdb.schema.classes import Chain, Layout, Reference
 
+# Rough seconds of SQL. They make budgets readable, and being constants, they keep a search repeatable.
+_PER_HOP_ROW, _PER_TOTAL_ROW, PER_WINDOW_ROW, _PER_TOTAL = 4e-8, 4e-9, 2e-7, 3e-4
+_SMALL_DATABASE = 200_000  # rows
+
 
 def extensions(layout: Layout, table: str, chain: Chain) -> Iterator[Chain]:
     """The chain with each slot that can follow it, but for one that only steps back to the same row."""
@@ -76,3 +80,15 @@ class Sizes:
             if slot.inverse and limit > 1 and position > first_inverse(chain):
                 width = min(width * self.fan_out(slot.reference), limit)
         return total
+
+    def seconds(self, table: str, chain: Chain, totals: int, roots: int, apart: float = 1) -> float:
+        """Roughly how long SQL takes for some totals along a chain, for some roots."""
+        rows = self.cost(table, chain, apart)
+        each = _PER_TOTAL + _PER_TOTAL_ROW * (rows + roots)
+        if guarded_hops(self.layout, table, chain):
+            each += 2 * _PER_TOTAL + PER_WINDOW_ROW * self.rows(chain[first_inverse(chain)].target)
+        return (_PER_HOP_ROW * rows + 10 * _PER_TOTAL) * bool(totals) + each * totals
+
+    def scaled(self, seconds: float) -> float:
+        """A budget for a small database, grown in step with this one."""
+        return seconds * (1 + sum(map(self.rows, self.layout.tables)) / _SMALL_DATABASE)

@@ -1,6 +1,7 @@
 """Compile features to SQL. Training, prediction and serving all run what this module writes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from prmdb.engines.sql import Pipeline, equal, literal, name
 from prmdb.features.aggregates import AGGREGATES, Members
@@ -207,17 +208,17 @@ class _Members:
     alias: str
     by_fold: bool
 
-    @property
+    @cached_property
     def code(self) -> str:
         assert self.feature.attribute is not None
         return self.reduction.cell(self.feature.attribute.code_sql("r"))
 
-    @property
+    @cached_property
     def number(self) -> str:
         assert self.feature.attribute is not None
         return self.reduction.cell(self.feature.attribute.number_sql("r"))
 
-    @property
+    @cached_property
     def time(self) -> str:
         return self.reduction.cell(self.reduction.last.time())
 

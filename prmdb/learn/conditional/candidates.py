@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from prmdb.errors import match
-from prmdb.features.chains import Sizes, extensions
+from prmdb.features.chains import PER_WINDOW_ROW, Sizes, extensions
 from prmdb.features.feature import Feature
-from prmdb.features.joins import FOLDS, first_inverse
-from prmdb.features.reduction import guarded_hops
+from prmdb.features.joins import FOLDS
 from prmdb.learn.columns import Profiles
 from prmdb.learn.conditional.efforts import Effort
 from prmdb.learn.conditional.offers import Offers
@@ -21,11 +20,7 @@ from prmdb.settings.conditional import ConditionalSettings
 
 SCREENED_ROWS = 8000
 _MOST_CHAINS = 400  # of one length
-_SMALL_DATABASE = 200_000  # rows
 _BYTES_PER_BAG_ENTRY = 150
-
-# Rough seconds of SQL. They make the budget readable, and being constants, they keep the search repeatable.
-_PER_HOP_ROW, _PER_TOTAL_ROW, _PER_WINDOW_ROW, _PER_FEATURE = 4e-8, 4e-9, 2e-7, 3e-4
 
 
 @dataclass
@@ -58,7 +53,7 @@ class _Planner:
         self.layout, self.sample, self.effort, self.settings = profiles.layout, sample, effort, settings
         self.sizes, self.offers = Sizes(profiles.engine, profiles.layout), Offers(profiles, sample, effort)
         self.plan, self.table = Plan(), sample.target.table
-        self.work = effort.work * (1 + sum(map(self.sizes.rows, self.layout.tables)) / _SMALL_DATABASE)
+        self.work = self.sizes.scaled(effort.work)
         self.most = int(np.clip(sample.rows.count, effort.features, 25 * effort.features))
         self.keys: list[Feature] = []
         self.offered: list[Feature] = []
@@ -109,11 +104,8 @@ class _Planner:
 
     def _seconds(self, chain: Chain, features: list[Feature]) -> float:
         protected = any(feature.protected for feature in features)
-        rows = self.sizes.cost(self.table, chain, FOLDS if protected else 1)
-        each = _PER_FEATURE + _PER_TOTAL_ROW * (rows + min(self.sample.rows.count, SCREENED_ROWS))
-        if guarded_hops(self.layout, self.table, chain):
-            each += 2 * _PER_FEATURE + _PER_WINDOW_ROW * self.sizes.rows(chain[first_inverse(chain)].target)
-        once = (_PER_HOP_ROW * rows + 10 * _PER_FEATURE) * bool(features) + each * len(features)
+        roots = min(self.sample.rows.count, SCREENED_ROWS)
+        once = self.sizes.seconds(self.table, chain, len(features), roots, FOLDS if protected else 1)
         return once * (len(self.sample.splits) if protected else 1)
 
     def _affords_bag(self, chain: Chain) -> bool:
@@ -124,7 +116,7 @@ class _Planner:
         rows = sizes.rows(first.target) / max(sizes.rows(first.source), 1) if first.inverse else 1
         entries = self.sample.rows.count * rows * sizes.reach(chain[1:])
         most = self.settings.budget / _BYTES_PER_BAG_ENTRY
-        return entries <= (most if len(chain) == 1 else min(most, self.work / _PER_WINDOW_ROW / 20))
+        return entries <= (most if len(chain) == 1 else min(most, self.work / PER_WINDOW_ROW / 20))
 
 
 def _is_named(feature: Feature, patterns: tuple[str, ...]) -> bool:

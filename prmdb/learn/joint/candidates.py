@@ -33,7 +33,8 @@ def chain_features(profiles: Profiles, table: str, chain: Chain) -> Iterator[Fea
         elif attribute.domain.size <= _MOST_AGGREGATED_LABELS and is_child(layout, attribute):
             if attribute.domain.ordered and attribute.domain.size > 2:
                 yield Feature(table, chain, attribute, "median")
-            yield Feature(table, chain, attribute, "mode")
+            if not attribute.domain.cuts or attribute.domain.size == 2:  # The fullest bin says little.
+                yield Feature(table, chain, attribute, "mode")
 
 
 def may_depend(layout: Layout, target: Attribute | None, child: Attribute, parent: Feature) -> bool:

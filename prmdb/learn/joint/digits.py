@@ -1,11 +1,14 @@
 """A class's features as small digits in a temporary table, computed once however many counts are taken."""
 
+from dataclasses import replace
+
 from prmdb.engines.base import Engine
 from prmdb.engines.sql import names
-from prmdb.features.batch import select_features
+from prmdb.features.batch import in_queries, select_features
 from prmdb.features.counts import Counts, count_digits
 from prmdb.features.feature import Feature
 from prmdb.features.query import Roots
+from prmdb.features.rows import select_rows
 from prmdb.model.table import Axis
 from prmdb.schema.attributes import Field
 from prmdb.schema.classes import Layout
@@ -50,7 +53,15 @@ def _values(
     if share < 1:  # By key where there is one, so that the sample does not depend on the order of rows.
         numbered = rows if cls.key else f"(SELECT *, row_number() OVER () AS _row FROM {rows} AS t)"
         rows = f"(SELECT * FROM {numbered} AS t WHERE hash({names(cls.key) or '_row'}) % 1000003 < {share * 1000003})"
-    query = select_features(layout, Roots(table, rows, now=False), features, [], "INTEGER")
-    return (
-        engine.temporary(query) if reused or not all(feature.levels for feature in features) else f"({query})"
-    )
+    if len(queries := in_queries(features)) == 1:
+        query = select_features(layout, Roots(table, rows, now=False), features, [], "INTEGER")
+        is_direct = not reused and all(feature.levels for feature in features)
+        return f"({query})" if is_direct else engine.temporary(query)
+    # Planning one query over very many chains takes far longer than running it in parts.
+    roots = replace(select_rows(engine, layout.with_relation(table, rows), table), now=False).roots
+    columns, joins = [], []
+    for part, some in enumerate(queries):
+        found = engine.temporary(select_features(layout, roots, some, ["r._row"], "INTEGER"))
+        joins.append(f"JOIN {found} AS p{part} ON p{part}._row = p0._row" if part else f"{found} AS p0")
+        columns += [f"p{part}.f{i} AS f{features.index(feature)}" for i, feature in enumerate(some)]
+    return engine.temporary(f"SELECT {', '.join(columns)} FROM {' '.join(joins)}")

@@ -48,7 +48,7 @@ def fit_joint(
     fitted = Fitted("prm", layout, tuple(estimate(engine, layout, choices)), target)
 
     def search(filled: Layout) -> list[Choice]:
-        return search_structure(engine, filled, profiles, settings, deadline)[0]
+        return search_structure(engine, filled, profiles, settings, deadline, choices)[0]
 
     def refit(other: Layout) -> Fitted:
         uncounted = [dataclasses.replace(choice, counts=None) for choice in choices]

@@ -4,6 +4,7 @@ The first phase offers chains of up to two slots. Each later one adds a slot to 
 which the structure so far connects to theirs.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,15 +33,15 @@ class _Effort:
     sweeps: int
     cells: int  # rows times columns of one class that the search counts; beyond it, a sample
     features: int  # of one class, beyond its own attributes
+    work: float  # estimated seconds of SQL for the chains of each length above one, on a small database
 
 
 _EFFORTS = {
-    "fast": _Effort(2, 12, 2, 8_000_000, 150),
-    "balanced": _Effort(3, 16, 6, 24_000_000, 300),
-    "best": _Effort(4, 40, 20, 120_000_000, 1000),
+    "fast": _Effort(2, 12, 2, 8_000_000, 150, 0.4),
+    "balanced": _Effort(3, 16, 6, 24_000_000, 300, 1.5),
+    "best": _Effort(4, 40, 20, 120_000_000, 1000, 20),
 }
 _BYTES_PER_CELL = 40
-_COST_PER_ROW = 30  # A chain may handle this many times the rows of the database.
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,22 @@ class Choice:
 
 
 def search_structure(
-    engine: Engine, layout: Layout, profiles: Profiles, settings: PRMSettings, deadline: Deadline
+    engine: Engine,
+    layout: Layout,
+    profiles: Profiles,
+    settings: PRMSettings,
+    deadline: Deadline,
+    earlier: list[Choice] | None = None,
 ) -> tuple[list[Choice], list[str]]:
-    """A legal structure, and notes on how it was found. `layout` may have other rows than were profiled."""
+    """A legal structure, and notes on how it was found. `layout` may have other rows than were profiled.
+
+    Given an `earlier` structure, only its parents and each class's own attributes are candidates.
+    """
     search = _Search(engine, layout, profiles, settings, deadline)
-    longest = search.effort.chain if settings.max_chain is None else settings.max_chain
-    for length in range(longest + 1):
-        grew = search.admit(length)
-        if length == min(2, longest) or (length > 2 and grew and not deadline.passed):
-            search.run()
+    if earlier is None:
+        search.in_phases(search.effort.chain if settings.max_chain is None else settings.max_chain)
+    else:
+        search.among([axis.feature for choice in earlier for axis in choice.parents])
     notes = [
         f"The parents of {table} were chosen on a sample of {counts.counts.weights.sum():,.0f} rows;"
         " its CPDs count every row."
@@ -92,26 +100,41 @@ class _Search:
         self.families: list[Family] = []
         self.parents: list[Parents] = []
 
+    def in_phases(self, longest: int) -> None:
+        for length in range(longest + 1):
+            grew = self.admit(length)
+            if length == min(2, longest) or (length > 2 and grew and not self.deadline.passed):
+                self.run()
+
+    def among(self, features: list[Feature]) -> None:
+        self.admit(0)
+        for feature in dict.fromkeys(feature for feature in features if feature.chain):
+            self.features[feature.table].append(feature)
+        self.run()
+
     def admit(self, length: int) -> bool:
-        """Offer the features of chains of this length, and say whether there were any."""
-        before = sum(map(len, self.features.values()))
-        links = {
-            (self.nodes[node].table, f.end) for node in range(len(self.parents)) for f in self._features(node)
-        }
-        for table, features in self.features.items():
-            chains = self.frontier[table]
-            if length > 2:
-                chains = [c for c in chains if any({(table, s.target), (s.target, table)} & links for s in c)]
-            if length:
-                chains = [longer for chain in chains for longer in extensions(self.layout, table, chain)]
-            self.frontier[table] = []
-            for chain in chains:
-                if sum(bool(feature.chain) for feature in features) < self.effort.features and self._affords(
-                    table, chain
-                ):
+        """Offer the features of the chains of this length that the budget affords, cheapest first. Were there any?"""
+        offers = [(table, chain) for table in self.features for chain in self._chains(table, length)]
+        offers.sort(key=lambda offer: self.sizes.cost(*offer))
+        work, grew = self.sizes.scaled(self.effort.work) if length > 1 else math.inf, False
+        self.frontier = {table: [] for table in self.features}
+        for table, chain in offers:
+            if work > 0 and sum(bool(f.chain) for f in self.features[table]) < self.effort.features:
+                features = list(filter(self._is_useful, chain_features(self.profiles, table, chain)))
+                totals = sum(1 if f.forward else max(f.levels, 1) for f in features)
+                cost = self.sizes.seconds(table, chain, totals, self.sizes.rows(table))
+                if cost <= work:
+                    work, grew = work - cost, grew or bool(features)
                     self.frontier[table].append(chain)
-                    features += filter(self._is_useful, chain_features(self.profiles, table, chain))
-        return sum(map(len, self.features.values())) > before
+                    self.features[table] += features
+        return grew
+
+    def _chains(self, table: str, length: int) -> list[Chain]:
+        chains = self.frontier[table]
+        if length > 2:
+            links = {(f.table, f.end) for node in range(len(self.parents)) for f in self._features(node)}
+            chains = [c for c in chains if any({(table, s.target), (s.target, table)} & links for s in c)]
+        return [longer for c in chains for longer in extensions(self.layout, table, c)] if length else chains
 
     def run(self) -> None:
         for table, features in self.features.items():
@@ -147,11 +170,6 @@ class _Search:
         )
         strengths = tuple(round(float(gains[column] / family.rows), 9) for column in columns)
         return Choice(self.nodes[node], tuple(table.axes[column] for column in columns), strengths, counts)
-
-    def _affords(self, table: str, chain: Chain) -> bool:
-        return len(chain) < 2 or self.sizes.cost(table, chain) <= _COST_PER_ROW * max(
-            10_000, sum(map(self.sizes.rows, self.features))
-        )
 
     def _is_useful(self, feature: Feature) -> bool:
         children = (node for node in self.nodes if node.table == feature.table)
