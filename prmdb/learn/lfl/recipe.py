@@ -10,6 +10,7 @@ from prmdb.learn.lfl.dyads import Dyads
 from prmdb.model.factors import SIDES
 from prmdb.settings.lfl import Form, LFLSettings
 
+PROCESS_BYTES = 250 * 10**6  # Python and its libraries
 MANY_LABELS = 64  # Past this, a vector or a matrix for each label costs too much to try unasked.
 
 
@@ -112,11 +113,13 @@ def within_budget(recipes: list[Recipe], dyads: Dyads, settings: LFLSettings) ->
 
 def room(settings: LFLSettings) -> int:
     """The bytes that weights may take. The rest of a stated budget is for the rows and the database."""
-    return max(1, settings.budget // 3) if settings.memory else 4 * settings.budget
+    budget = settings.budget
+    return max(1, budget // 6, (budget - PROCESS_BYTES) // 3) if settings.memory else 4 * budget
 
 
 def _shrink(recipe: Recipe, dyads: Dyads, settings: LFLSettings) -> Recipe:
-    while settings.rank is None and recipe.rank > 16 and recipe.memory(dyads) > settings.budget // 3:
+    most = min(room(settings), settings.budget // 3)
+    while settings.rank is None and recipe.rank > 16 and recipe.memory(dyads) > most:
         recipe = replace(recipe, rank=recipe.rank // 2)
     if settings.pooling is None and recipe.memory(dyads) > room(settings):
         return replace(recipe, pooling=False)
