@@ -1,7 +1,7 @@
 """Spark with two executor processes against DuckDB: the same models, the driver's memory, and the costs.
 
     python benchmarks/spark.py agreement [--data DATA/ml-1m]
-    python benchmarks/spark.py scaling [--rows 1000000 4000000]
+    python benchmarks/spark.py scaling [--rows 2000000 6000000]
 
 Without --data, the votes are generated. It needs the extra `spark`, and Java 17.
 """
@@ -29,8 +29,8 @@ from prmdb.store.tables import encode
 
 CLUSTER, CORES = "local-cluster[2,1,1536]", 2
 SCHEMA = prmdb.Schema({"vote": TableStatement(primary_key=("person_id", "movie_id"))})
-KINDS = {"PRM": "prm", "conditional": "auto", "LFL": "lfl"}
-MEMORY = "400MB"  # The driver's samples reach this budget's bounds within a million rows.
+KINDS = {"LFL": "lfl", "conditional": "auto", "PRM": "prm"}
+MEMORY = "400MB"  # The driver's samples reach this budget's bounds within two million rows.
 ESTIMATED_ROWS, ESTIMATED_CORES = 10**10, 64
 
 
@@ -89,7 +89,7 @@ def write_votes(rows, folder):
     export(con, folder)
 
 
-def measure(folder):
+def measure(models, folder):
     """In a process of its own: the seconds of each piece of work, and the driver's peak memory after it."""
     found = {}
 
@@ -102,14 +102,12 @@ def measure(folder):
                 "one small query",
                 timed(lambda: engine.fetch("SELECT age, count(*) FROM person GROUP BY 1"), 15)[1],
             )
-        model, seconds = fit(spark, "lfl", effort="fast", memory=MEMORY)
-        record("LFL fit", seconds)
-        record(
-            "LFL predict",
-            timed(lambda: model.predict(where="TRUE").write.save(format="noop", mode="append"), 1)[1],
-        )
-        for title in ("conditional", "PRM"):
-            record(f"{title} fit", fit(spark, KINDS[title], effort="fast", memory=MEMORY)[1])
+        for title in models:
+            model, seconds = fit(spark, KINDS[title], effort="fast", memory=MEMORY)
+            record(f"{title} fit", seconds)
+            if not model.fitted.joint:
+                predictions = model.predict(where="TRUE").write.format("noop").mode("append")
+                record(f"{title} predict", timed(predictions.save, 1)[1])
     return found
 
 
@@ -118,15 +116,15 @@ def apart(work, *arguments):
         return process.submit(work, *arguments).result()
 
 
-def scaling(sizes, folder):
+def scaling(sizes, models, folder):
     runs = []
     for rows in sizes:
         (tables := folder / str(rows)).mkdir()
         apart(write_votes, rows, tables)
-        runs.append(apart(measure, tables))
+        runs.append(apart(measure, models, tables))
         for work, (seconds, peak) in runs[-1].items():
             print(
-                f"{rows:>12,} rows  {work:18}{seconds:8.2f} s   driver's Python so far {peak:5.0f} MB",
+                f"{rows:>12,} rows  {work:20}{seconds:8.2f} s   driver's Python so far {peak:5.0f} MB",
                 flush=True,
             )
     peaks = [max(peak for _, peak in run.values()) for run in runs]
@@ -138,7 +136,7 @@ def scaling(sizes, folder):
         slope, fixed = np.polyfit(sizes, [run[work][0] for run in runs], 1)
         hours = (fixed + slope * CORES * ESTIMATED_ROWS / ESTIMATED_CORES) / 3600
         print(
-            f"{work:18}{fixed:7.1f} s + {slope * CORES * 1e6:6.2f} core-microseconds a row: {hours:6.2f} hours"
+            f"{work:20}{fixed:7.1f} s + {slope * CORES * 1e6:6.2f} core-microseconds a row: {hours:6.2f} hours"
         )
 
 
@@ -147,15 +145,15 @@ def main():
     parser.add_argument("part", choices=["agreement", "scaling"])
     parser.add_argument("--data", type=Path, help="a MovieLens folder, for agreement")
     parser.add_argument(
-        "--rows", type=int, nargs="+", default=[1_000_000, 4_000_000], help="two sizes or more"
+        "--rows", type=int, nargs="+", default=[2_000_000, 6_000_000], help="two sizes or more"
     )
-    parser.add_argument("--models", nargs="+", choices=KINDS, default=KINDS, help="for agreement")
+    parser.add_argument("--models", nargs="+", choices=KINDS, default=list(KINDS))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.part == "agreement":
             agreement(arguments.data, arguments.models, Path(folder))
         else:
-            scaling(arguments.rows, Path(folder))
+            scaling(arguments.rows, arguments.models, Path(folder))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 SCHEMA = "prmdb"
 _COLUMNS = {
-    "models": "name, format, kind, target, saved, definition",
+    "models": '* EXCLUDE (part, position, id, "key", weights)',
     "weights": 'name AS model, part, position, id, "key", weights',
 }
 
