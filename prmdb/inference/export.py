@@ -98,6 +98,7 @@ def ground_nodes(cells: Cells, table: str, rows: Ints | None, budget: int) -> li
             f"The ground network has {count:,} cells; the limit is {MOST_CELLS:,}. Choose fewer rows with where."
         )
     grounding = ground(cells, chosen, budget)
+    grounding.warn()
     network, variables = grounding.ground, np.arange(grounding.ground.variables)
     names = [cell.name for cell in _describe(cells, grounding, variables, 0)]
     domains = [attribute.domain for attribute, mask in chosen.items() for _ in range(mask.sum())]
@@ -127,6 +128,7 @@ def _around(
     grounding = ground(
         cells, {a: np.ones(len(cells.codes(a)), bool) for a in cells.fitted.attributes}, budget
     )
+    grounding.warn()
     network, nodes = grounding.ground, len(grounding.ground.graph.nodes)
     (factors, parents), (members, groups) = network.reads, network.memberships
     reads = incidence(network.children[factors], parents, (network.variables, nodes))

@@ -10,12 +10,16 @@ from prmdb.engines.sql import literal, name
 from prmdb.errors import PrmdbError
 from prmdb.inference.cells import Cells
 from prmdb.inference.decoding import best_codes, columns_of, donors
+from prmdb.inference.export import row_nodes
+from prmdb.inference.posterior import Diagnostics
 from prmdb.inference.query import predict_cells
 from prmdb.model.fitted import Fitted
 from prmdb.schema.attributes import Attribute
 from prmdb.settings.common import Settings
 from prmdb.tasks.columns import distinct_names, typed_sql
 from prmdb.tasks.joint import joint_cells, report
+
+_BYTES_PER_LABEL = 200  # of one row, while its part is filled
 
 
 def impute(
@@ -28,22 +32,29 @@ def impute(
     cells, tables = joint_cells(engine, fitted, "impute"), fitted.layout.tables
     assert isinstance(engine, DuckEngine)
     if into is not None:
-        _check_destination(engine, into, tables, replace)
-    gaps = {table: _gaps(cells, table) for table in tables}
-    columns = {table: columns_of(fitted, table) for table in tables}
-    wanted = {
-        a: rows for table in tables for column, rows in gaps[table].items() for a in columns[table][column]
-    }
-    posteriors, diagnostics = predict_cells(cells, wanted, settings)
+        return _write_copies(engine, cells, settings, into, replace)
+    queries, diagnostics = _solve(cells, {table: _gapped(cells, table) for table in tables}, settings)
     report(diagnostics)
-    queries = {table: _filled(cells, table, gaps[table], posteriors) for table in tables}
-    if into is not None:
-        _write_copies(engine, into, queries)
-        return {table: engine.count(fitted.layout.relation(table)) for table in tables}
     return {
         table: engine.fetch(query).replace_schema_metadata(diagnostics.metadata())
         for table, query in queries.items()
     }
+
+
+def _solve(
+    cells: Cells, gapped: dict[str, list[str]], settings: Settings
+) -> tuple[dict[str, str], Diagnostics]:
+    """A query for each table with these columns filled, valid within the engine's scope."""
+    gaps: dict[str, dict[str, Ints]] = {table: {} for table in gapped}
+    wanted: dict[Attribute, Ints] = {}
+    for table, columns in gapped.items():
+        for column in columns:
+            attributes = columns_of(cells.fitted, table)[column]
+            # A label that the model has not seen is unknown too, but it is a value and must stay.
+            gaps[table][column] = cells.where(table, f"{attributes[0].field.sql(name(table))} IS NULL")
+            wanted |= dict.fromkeys(attributes, gaps[table][column])
+    posteriors, diagnostics = predict_cells(cells, wanted, settings)
+    return {table: _filled(cells, table, gaps[table], posteriors) for table in gapped}, diagnostics
 
 
 def _check_destination(engine: DuckEngine, schema: str, tables: list[str], replace: bool) -> None:
@@ -59,32 +70,42 @@ def _check_destination(engine: DuckEngine, schema: str, tables: list[str], repla
         raise PrmdbError(f"{schema}.{taken[0]} exists already. Name another schema, or add --replace.")
 
 
-def _write_copies(engine: DuckEngine, schema: str, queries: dict[str, str]) -> None:
-    """Create every table, or none."""
-    (database,) = engine.row("SELECT current_database()")
+def _write_copies(
+    engine: DuckEngine, cells: Cells, settings: Settings, schema: str, replace: bool
+) -> dict[str, int]:
+    """Create every table, or none. One whose rows tell nothing about any others is filled a part at a time."""
+    fitted, (database,) = cells.fitted, engine.row("SELECT current_database()")
+    _check_destination(engine, schema, fitted.layout.tables, replace)
+    gapped = {table: _gapped(cells, table) for table in fitted.layout.tables}
+    apart = [table for table, columns in gapped.items() if columns and row_nodes(fitted, table) is not None]
+    queries, diagnostics = _solve(
+        cells, {t: columns for t, columns in gapped.items() if t not in apart}, settings
+    )
     with engine.transaction():
         engine.execute(f"CREATE SCHEMA IF NOT EXISTS {name(database, schema)}")
         for table, query in queries.items():
             engine.execute(f"CREATE OR REPLACE TABLE {name(database, schema, table)} AS {query}")
+        for table in apart:
+            labels, copy = sum(a.domain.size for a in cells.attributes(table)), name(database, schema, table)
+            for part in cells.rows(table).chunks(max(1000, settings.budget // (_BYTES_PER_LABEL * labels))):
+                with engine.scope():
+                    some = Cells(engine, fitted, fitted.layout.with_relation(table, part.relation))
+                    queries, work = _solve(some, {table: gapped[table]}, settings)
+                    action = f"INSERT INTO {copy}" if part.start else f"CREATE OR REPLACE TABLE {copy} AS"
+                    engine.execute(f"{action} {queries[table]}")
+                diagnostics += work
+    report(diagnostics)
+    return {table: engine.count(fitted.layout.relation(table)) for table in gapped}
 
 
-def _gaps(cells: Cells, table: str) -> dict[str, Ints]:
-    """The rows in which each modelled column is NULL, or a number that is not finite."""
-    firsts = {column: attributes[0] for column, attributes in columns_of(cells.fitted, table).items()}
-    gaps: dict[str, Ints] = {
-        column: np.flatnonzero(cells.codes(first) < 0) for column, first in firsts.items()
-    }
-    values = {column: firsts[column].field.sql(name(table)) for column, rows in gaps.items() if len(rows)}
+def _gapped(cells: Cells, table: str) -> list[str]:
+    """The modelled columns that hold a NULL, or a number that is not finite."""
+    values = {column: found[0].field.sql("r") for column, found in columns_of(cells.fitted, table).items()}
     if not values:
-        return {}
+        return []
     counts = ", ".join(f"count(*) - count({value})" for value in values.values())
-    nulls = cells.engine.row(f"SELECT {counts} FROM {cells.rows(table).relation} AS {name(table)}")
-    # A label that the model has not seen is unknown too, but it is a value and must stay.
-    return {
-        column: gaps[column] if count == len(gaps[column]) else cells.where(table, f"{value} IS NULL")
-        for (column, value), count in zip(values.items(), nulls, strict=True)
-        if count
-    }
+    nulls = cells.engine.row(f"SELECT {counts} FROM {cells.layout.relation(table)} AS r")
+    return [column for column, count in zip(values, nulls, strict=True) if count]
 
 
 def _filled(cells: Cells, table: str, gaps: dict[str, Ints], posteriors: dict[Attribute, Floats]) -> str:

@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 
@@ -11,6 +12,7 @@ from prmdb.cli import main
 from prmdb.settings.common import Settings
 from prmdb.values import replace
 from tests.inference import worlds
+from tests.tables import database
 
 
 @pytest.fixture
@@ -162,3 +164,14 @@ def test_the_commands_do_what_the_methods_do(case, tmp_path):
     run("impute", "--into", "filled")
     run("sample", str(tmp_path / "out.duckdb"), "--scale", "3")
     assert {path.name for path in tmp_path.iterdir()} == {"db.duckdb", "out.duckdb"}
+
+
+def test_a_table_filled_in_parts_equals_one_filled_whole(monkeypatch):
+    """Only the last part has a gap in `b`."""
+    monkeypatch.setattr("prmdb.tasks.impute._BYTES_PER_LABEL", 10**9)
+    random, ids = np.random.default_rng(0), np.arange(2500)
+    a = random.integers(3, size=2500)
+    b = pa.array((a + (random.random(2500) < 0.2)) % 3, mask=ids > 2400)
+    model = prmdb.fit(database(t={"id": ids, "a": pa.array(a, mask=ids % 7 == 0), "b": b}))
+    assert model.impute("filled") == {"t": 2500}
+    assert model.connection.sql("FROM filled.t").to_arrow_table() == model.impute()["t"]
