@@ -15,7 +15,8 @@ CREATE TABLE IF NOT EXISTS {prmdb}.models (
     kind VARCHAR NOT NULL,
     target VARCHAR,
     saved TIMESTAMP NOT NULL,
-    definition VARCHAR NOT NULL  -- JSON: everything but the weights
+    definition VARCHAR NOT NULL,  -- JSON: everything but the weights
+    checksum BIGINT NOT NULL
 );
 
 -- One row of one of a model's weight tables, keyed by a number (id) or by text (key).

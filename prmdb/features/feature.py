@@ -67,6 +67,10 @@ class Feature(Frozen):
             raise ValueError("a chain's slots must follow one another")
         if self.attribute.table != self.end if self.attribute else self.aggregate not in _OF_ROWS:
             raise ValueError("a feature needs an attribute of the class at its chain's end")
+        if self.aggregate == "share" and not (
+            0 <= self.prior <= 1 and self.attribute and 0 <= self.label < self.attribute.domain.size
+        ):
+            raise ValueError("a share needs one of its attribute's labels, and a prior from 0 to 1")
 
     @property
     def end(self) -> str:
@@ -76,6 +80,11 @@ class Feature(Frozen):
     def forward(self) -> bool:
         """Whether the chain has no inverse slot."""
         return not any(slot.inverse for slot in self.chain)
+
+    @property
+    def is_number(self) -> bool:
+        """Whether each row has one number or code."""
+        return self.aggregate not in ("key", "bag")
 
     @property
     def levels(self) -> int:

@@ -81,9 +81,6 @@ class FeatureQuery:
         reduction.carry("_item", member)
         return self._pairs(reduction, feature.chain)
 
-    def link(self, chain: Chain, rows: Joins) -> list[str]:
-        return rows.entry(chain)
-
     def now(self, rows: Joins) -> str:
         return f"coalesce({rows.time()}, {_NOW})" if self.roots.now else rows.time()
 

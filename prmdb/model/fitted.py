@@ -70,6 +70,12 @@ class Fitted(Frozen):
     correlations: dict[str, float] = {}  # among each attribute's children: see `prmdb.inference.tempering`
     hierarchies: tuple[Hierarchy, ...] = ()
 
+    def __post_init__(self) -> None:
+        if not self.cpds or (self.target and self.target not in self.attributes):
+            raise ValueError("a model needs a CPD for its target")
+        if any(self.layout[attribute.table].virtual for attribute in self.attributes):
+            raise ValueError("only a table's attributes have CPDs")
+
     @property
     def joint(self) -> bool:
         """Whether the CPDs make one distribution over every attribute of every row."""

@@ -30,6 +30,8 @@ class Scale(Frozen):
     def __post_init__(self) -> None:
         if len(self.xs) != len(self.ys) or any(low >= high for low, high in pairwise(self.xs)):
             raise ValueError("a scale's points must ascend")
+        if not self.feature.is_number:
+            raise ValueError("a scale needs a number")
 
     def inputs(self, values: Floats) -> Floats:
         return np.where(np.isnan(values), 0.0, np.interp(values, self.xs, self.ys) if self.xs else values)
@@ -111,6 +113,10 @@ class KeyTerm(Term, tag="key"):
 
     feature: Feature
     weights: Weights
+
+    def __post_init__(self) -> None:
+        if self.feature.aggregate != self.__struct_config__.tag:
+            raise ValueError("a key term needs a key, and a bag term a bag")
 
     @property
     def features(self) -> tuple[Feature, ...]:

@@ -20,6 +20,10 @@ class Axis(Frozen):
     feature: Feature
     cuts: tuple[float, ...] = ()
 
+    def __post_init__(self) -> None:
+        if not self.feature.is_number:
+            raise ValueError("an axis needs a number or a code")
+
     @property
     def radix(self) -> int:
         return 1 + (self.feature.levels or len(self.cuts) + 1)

@@ -70,11 +70,15 @@ def bind(engine: Engine, layout: Layout, needed: Iterable[tuple[str, str]]) -> L
             raise PrmdbError(
                 f"{table}.{column} was {then} when the model was fitted, and is {now}. Fit it again."
             )
-    classes = {
-        table: cls if cls.virtual else replace(cls, columns=live[table].columns)
-        for table, cls in layout.classes.items()
-        if cls.virtual or table in live
-    }
+    classes = {t: replace(layout[t], columns=live[t].columns) for t in layout.tables if t in live}
+    for r in reversed(layout.references):  # Types are written into SQL, so none is taken from the model.
+        if (
+            layout[r.target].virtual
+            and r.table in live
+            and (sql_type := live[r.table].columns.get(r.columns[0]))
+        ):
+            classes[r.target] = replace(layout[r.target], columns=dict.fromkeys(r.target_columns, sql_type))
+    classes = {table: classes[table] for table in layout.classes if table in classes}
     references = tuple(r for r in layout.references if r.table in classes and r.target in classes)
     relations = {table: live[table].relation for table in layout.tables if table in live}
     return replace(layout, classes=classes, references=references, relations=relations)

@@ -25,6 +25,10 @@ class Reference(Frozen):
     unique: bool = False
     as_text: bool = False  # The two sides' types differ, so they are compared as text.
 
+    def __post_init__(self) -> None:
+        if not 0 < len(self.columns) == len(self.target_columns):
+            raise ValueError("a reference needs a column for each of its target's")
+
 
 class Slot(Frozen):
     """One step along a reference: forward to the row it names, or inverse to the rows that name this one."""

@@ -1,5 +1,6 @@
 """Models as rows in the schema `prmdb`. docs/storage.md describes the format."""
 
+import zlib
 from datetime import datetime
 from typing import Any
 
@@ -13,11 +14,16 @@ from prmdb.engines.sql import literal
 from prmdb.errors import PrmdbError, match
 from prmdb.model.fitted import Fitted
 from prmdb.model.weights import Weights
+from prmdb.schema.classes import Slot
 from prmdb.store.places import Place
 from prmdb.store.shelf import Shelf
 from prmdb.values import replace
 
 FORMAT = 1
+_MODELS = pa.schema(
+    {"name": pa.string(), "format": pa.int32(), "kind": pa.string(), "target": pa.string()}
+    | {"saved": pa.timestamp("us"), "definition": pa.string(), "checksum": pa.int64()}
+)
 
 
 def encode(fitted: Fitted) -> tuple[str, list[Weights]]:
@@ -30,6 +36,17 @@ def encode(fitted: Fitted) -> tuple[str, list[Weights]]:
 
     unbound = replace(fitted, layout=replace(fitted.layout, relations={}))
     return msgspec.json.encode(unbound, enc_hook=describe).decode(), list(parts)
+
+
+def checksum(definition: str, parts: list[Weights]) -> int:
+    """The CRC-32 of the definition, then of each table's keys and weights."""
+    total = zlib.crc32(definition.encode())
+    for weights in parts:
+        keys = (
+            "\0".join(weights.keys.to_pylist()).encode() if weights.by_text else weights.keys.to_numpy().data
+        )
+        total = zlib.crc32(weights.values.tobytes(), zlib.crc32(keys, total))
+    return total
 
 
 def weight_rows(parts: list[Weights]) -> pa.Table:
@@ -53,23 +70,15 @@ def save(engine: Place, name: str, fitted: Fitted) -> None:
         raise PrmdbError(f"A model's name must be text that is not empty, not {name!r}.")
     definition, parts = encode(fitted)
     target = fitted.target.name if fitted.target else None
+    header = name, FORMAT, fitted.kind, target, datetime.now(), definition, checksum(definition, parts)
+    row = pa.table([[value] for value in header], schema=_MODELS)
     if isinstance(engine, Shelf):
-        said = {
-            "name": name,
-            "format": FORMAT,
-            "kind": fitted.kind,
-            "saved": datetime.now(),
-            "definition": definition,
-        }
-        row = pa.Table.from_pylist([said]).append_column("target", pa.array([target], pa.string()))
         engine.put(name, row, weight_rows(parts))
         return
-    header = ", ".join(map(literal, [name, FORMAT, fitted.kind, target]))
     with engine.transaction():
         engine.create_catalog()
         _delete(engine, name)
-        insert = f"INSERT INTO {engine.own('models')} VALUES ({header}, current_localtimestamp(), ?)"
-        engine.connection.execute(insert, [definition]).fetchall()
+        engine.execute(f"INSERT INTO {engine.own('models')} FROM {engine.temporary(row)}")
         rows = engine.temporary(weight_rows(parts))
         engine.execute(f"INSERT INTO {engine.own('weights')} SELECT {literal(name)}, * FROM {rows}")
 
@@ -79,8 +88,7 @@ def listing(engine: Place) -> pa.Table:
     columns = "name, kind, target, CAST(date_trunc('second', saved) AS TIMESTAMP) AS saved"
     if engine.has_own("models"):
         return engine.fetch(f"SELECT {columns} FROM {engine.own('models')} ORDER BY name")
-    types = {"name": pa.string(), "kind": pa.string(), "target": pa.string(), "saved": pa.timestamp("us")}
-    return pa.schema(types).empty_table()
+    return _MODELS.empty_table().select(["name", "kind", "target", "saved"])
 
 
 def resolve(engine: Place, name: str | None) -> str:
@@ -95,35 +103,47 @@ def resolve(engine: Place, name: str | None) -> str:
 
 def load(engine: Place, name: str) -> Fitted:
     """Read a stored model. Its layout is not bound to any tables yet."""
-    header = engine.fetch(
-        f"SELECT format, definition FROM {engine.own('models')} WHERE name = {literal(name)}"
-    )
-    version, definition = (column[0].as_py() for column in header.columns)
-    if version != FORMAT:
+    header = engine.fetch(f"SELECT * FROM {engine.own('models')} WHERE name = {literal(name)}").to_pylist()[0]
+    if header["format"] != FORMAT:
         raise PrmdbError(
-            f"{name} is stored in format {version}, and this prmdb reads {FORMAT}. Upgrade prmdb."
+            f"{name} is stored in format {header['format']}, and this prmdb reads {FORMAT}. Upgrade prmdb."
         )
     rows = engine.fetch(
         f"SELECT part, id, key, weights FROM {engine.own('weights')} WHERE model = {literal(name)}"
         " ORDER BY part, position"
-    ).combine_chunks()
-    parts = rows["part"].to_numpy()
+    )
+    try:
+        fitted, parts = decode(header["definition"], rows.combine_chunks())
+        if checksum(header["definition"], parts) != header["checksum"]:
+            raise ValueError("it is not as it was saved")
+    except (ValueError, LookupError, RecursionError, msgspec.DecodeError) as error:
+        raise PrmdbError(f"The stored model {name} is damaged ({error}). Fit it again.") from error
+    return fitted
+
+
+def decode(definition: str, rows: pa.Table) -> tuple[Fitted, list[Weights]]:
+    """The reverse of `encode` and `weight_rows`. Every value's type and shape is checked as it is made."""
+    numbers, parts = rows["part"].to_numpy(), dict[int, Weights]()
 
     def read(_: type, said: dict[str, Any]) -> Weights:
-        start, stop = np.searchsorted(parts, [said["part"], said["part"] + 1])
+        start, stop = np.searchsorted(numbers, [said["part"], said["part"] + 1])
         own = rows.slice(start, stop - start)
         values = pc.list_flatten(own["weights"]).to_numpy().reshape(said["rows"], said["width"])
         if not np.isfinite(values).all():
             raise ValueError("a weight is not a number")
-        return Weights(values, own["key" if said["text"] else "id"].combine_chunks())
+        return parts.setdefault(
+            said["part"], Weights(values, own["key" if said["text"] else "id"].combine_chunks())
+        )
 
-    try:
-        fitted = msgspec.json.decode(definition, type=Fitted, dec_hook=read)
-        for table, column in fitted.reads():
-            fitted.layout[table].columns[column]
-    except (msgspec.DecodeError, LookupError, RecursionError) as error:
-        raise PrmdbError(f"The stored model {name} is damaged ({error}). Fit it again.") from error
-    return replace(fitted, layout=replace(fitted.layout, relations={}))
+    fitted = msgspec.json.decode(definition, type=Fitted, dec_hook=read)
+    layout = fitted.layout
+    for side in (Slot(reference, inverse) for reference in layout.references for inverse in (False, True)):
+        if layout[side.source].virtual and layout[side.source].key != side.columns:
+            raise ValueError(f"a reference to {side.source} does not hold its key")
+    for table, column in fitted.reads():
+        if column not in layout[table].columns:
+            raise ValueError(f"it reads {table}.{column}, which it does not declare")
+    return replace(fitted, layout=replace(layout, relations={})), list(parts.values())
 
 
 def drop(engine: Place, name: str) -> None:

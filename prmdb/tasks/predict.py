@@ -29,7 +29,7 @@ def chosen_rows(engine: Engine, fitted: Fitted, attribute: Attribute, rows: Any,
     if rows is not None:
         if where is not None:
             raise PrmdbError("Give rows or where, not both: rows are new, and where picks stored ones.")
-        return new_rows(engine, fitted, attribute, rows)
+        return new_rows(engine, fitted, attribute, rows, labelled=False)
     if where is None and not attribute.columns:
         raise PrmdbError(
             "Every stored pair exists. Score other pairs with --rows, or list the best with recommend."

@@ -1,6 +1,7 @@
 """The features worth trying for a target: short chains first, until the budgets are spent."""
 
 import fnmatch
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -122,4 +123,5 @@ class _Planner:
 def _is_named(feature: Feature, patterns: tuple[str, ...]) -> bool:
     """A feature goes by its own name, and by that of the shares which it is one of."""
     titles = [feature.name.casefold(), feature.group_name.casefold()] if patterns else []
-    return any(fnmatch.fnmatchcase(t, p.casefold().replace("[", "[[]")) for p in patterns for t in titles)
+    globs = [re.sub(r"[?[]", r"[\g<0>]", pattern.casefold()) for pattern in patterns]  # Only * is special.
+    return any(fnmatch.fnmatchcase(title, glob) for glob in globs for title in titles)
