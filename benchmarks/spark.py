@@ -50,12 +50,12 @@ def fit(database, kind, **settings):
     return timed(lambda: prmdb.fit(database, "vote.score", kind=kind, schema=SCHEMA, **settings), 1)
 
 
-def agreement(data, models, folder):
+def agreement(data, votes, models, folder):
     con = duckdb.connect()
     if data:
         prmdb.load(con, data, dataset="movielens")
     else:
-        generate(con, 3000, 1000, 300_000)
+        generate(con, votes // 100, 1000, votes)
     tenth = "md5_number(person_id || ' ' || movie_id) % 10 = 0"
     test = con.sql(f"FROM vote WHERE {tenth}").to_arrow_table()
     con.execute(f"DELETE FROM vote WHERE {tenth}")
@@ -147,11 +147,12 @@ def main():
     parser.add_argument(
         "--rows", type=int, nargs="+", default=[2_000_000, 6_000_000], help="two sizes or more"
     )
+    parser.add_argument("--votes", type=int, default=300_000, help="how many to generate, for agreement")
     parser.add_argument("--models", nargs="+", choices=KINDS, default=list(KINDS))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.part == "agreement":
-            agreement(arguments.data, arguments.models, Path(folder))
+            agreement(arguments.data, arguments.votes, arguments.models, Path(folder))
         else:
             scaling(arguments.rows, arguments.models, Path(folder))
 
