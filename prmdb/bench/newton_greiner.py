@@ -18,10 +18,11 @@ from prmdb.bench.protocol import Trial, Votes
 from prmdb.engines.duck import Connection, open_engine
 from prmdb.errors import PrmdbError, match
 from prmdb.inference.cells import Cells
-from prmdb.inference.query import check_cells
+from prmdb.inference.query import check_cells, predict_rows
 from prmdb.progress import progress
 from prmdb.schema.statements import Schema
 from prmdb.settings.common import Settings
+from prmdb.tasks.new_rows import new_rows
 from prmdb.values import replace
 
 FOLDS = 5
@@ -153,19 +154,25 @@ class _Bench:
         return fit(self.con, "vote.score", schema=_SCHEMA, **options, **self.request.options())
 
     def _predict(self, model: Model, tested: Mask, trial: Trial) -> Floats:
-        asked = self.table.filter(_within(tested, trial.asked)).drop_columns("score")
-        return self._widened(model, probabilities(model.predict(asked), model.labels))
+        return self._widened(model, probabilities(model.predict(self._asked(tested, trial)), model.labels))
 
     def _infer(self, model: Model, tested: Mask, trial: Trial) -> Floats:
         """From a vote's parents, and the person's other votes as its children. Unknown attributes are skipped."""
         score = model.fitted.attribute()
         fitted = replace(model.fitted, cpds=tuple(model.fitted.cpds_of(score)))
         self._show(_within(tested, trial.known))
-        if not trial.asked.all():
-            return self._predict(Model(self.con, fitted, self.settings), tested, trial)
-        with open_engine(self.con, self.settings) as engine:  # One pass gives each vote given all the others.
-            found = check_cells(Cells(engine, fitted), {score: np.arange(len(trial.votes))}, self.settings)
-        return self._widened(model, found[score])
+        with open_engine(self.con, self.settings) as engine:
+            if trial.asked.all():  # One pass gives each vote given all the others.
+                found = check_cells(
+                    Cells(engine, fitted), {score: np.arange(len(trial.votes))}, self.settings
+                )[score]
+            else:
+                rows = new_rows(engine, fitted, score, self._asked(tested, trial))
+                found = predict_rows(Cells(engine, fitted), score, rows, self.settings)[0]
+        return self._widened(model, found)
+
+    def _asked(self, tested: Mask, trial: Trial) -> pa.Table:
+        return self.table.filter(_within(tested, trial.asked)).drop_columns("score")
 
     def _widened(self, model: Model, chances: Floats) -> Floats:
         """Over every score, including one that the model's training votes lacked."""
