@@ -102,6 +102,7 @@ def measure(models, folder):
                 "one small query",
                 timed(lambda: engine.fetch("SELECT age, count(*) FROM person GROUP BY 1"), 15)[1],
             )
+        fit(spark, "lfl", effort="fast", memory=MEMORY, epochs=1)  # Starts the workers, and compiles.
         for title in models:
             model, seconds = fit(spark, KINDS[title], effort="fast", memory=MEMORY)
             record(f"{title} fit", seconds)
@@ -134,6 +135,9 @@ def scaling(sizes, models, folder):
     )
     for work in list(runs[0])[1:]:
         slope, fixed = np.polyfit(sizes, [run[work][0] for run in runs], 1)
+        if slope <= 0:
+            print(f"{work:20}the sizes are too close, or the machine too busy, to tell")
+            continue
         hours = (fixed + slope * CORES * ESTIMATED_ROWS / ESTIMATED_CORES) / 3600
         print(
             f"{work:20}{fixed:7.1f} s + {slope * CORES * 1e6:6.2f} core-microseconds a row: {hours:6.2f} hours"
