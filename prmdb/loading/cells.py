@@ -16,7 +16,7 @@ from prmdb.engines.sql import name
 from prmdb.errors import PrmdbError
 from prmdb.loading.spellings import (
     CELL,
-    COMPACT_DATE,
+    COMPACT_DATES,
     IS_MISSING,
     LOOKS_NUMERIC,
     RIVALS,
@@ -82,7 +82,7 @@ def typed_columns(engine: Engine, cells: Cells, reading: Reading) -> list[str]:
         is_named_date = re.search(r"(?i)(^|[\W_])(date|day|dob)$", column.title)
         column.possible = column.possible or [
             candidates[0],
-            *[COMPACT_DATE] * bool(is_named_date),
+            *COMPACT_DATES * bool(is_named_date),
             *candidates[1:],
         ]
     unsettled = cells.columns

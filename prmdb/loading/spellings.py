@@ -96,13 +96,19 @@ LOOKS_NUMERIC = matches(rf"\s*[-+{UNITS}]?(0|[1-9][\d,]*)(\.\d+)?( ?[{UNITS}]| [
 
 TEXT = Spelling("", "TRUE", f"nullif({CELL}, '\\N')")
 NOTHING = Spelling("", "FALSE", TEXT.value)
-_COMPACT = f"CAST(try_strptime({CELL}, '%Y%m%d') AS DATE)"
-COMPACT_DATE = Spelling(
-    "a date",
-    f"{matches('(19|20)[0-9]{6}')} AND {_COMPACT} IS NOT NULL",
-    _COMPACT,
-    note="read as dates, year first",
-)
+
+
+def _compact(pattern: str, century: str, time: str = "") -> Spelling:
+    moment = f"try_strptime('{century}' || {CELL}, '%Y%m%d{time}')"
+    value = moment if time else f"CAST({moment} AS DATE)"
+    return Spelling(
+        "a date", f"{matches(pattern)} AND {value} IS NOT NULL", value, note="read as dates, year first"
+    )
+
+
+# Two digits are surely a year only if no day has them.
+_SHORT = "[4-9][0-9]{5}"
+COMPACT_DATES = [_compact("(19|20)[0-9]{6}", ""), _compact(_SHORT, "19")]
 
 
 def spellings(units: str, excluded: set[str]) -> list[Spelling]:
@@ -130,6 +136,7 @@ def spellings(units: str, excluded: set[str]) -> list[Spelling]:
             for timed in both
             for order in ("dmy", "mdy")
         ),
+        _compact(rf"{_SHORT} \d\d:\d\d:\d\d", "19", " %H:%M:%S"),
         TEXT,
     ]
     return [spelling for spelling in found if spelling.convention not in excluded]

@@ -90,6 +90,13 @@ def test_a_type_that_changes_late(read, late, first, last):
     assert (len(found), found[0], found[-1]) == (30_001, first, last)
 
 
+def test_digits_are_a_date_only_where_the_name_says_so_and_the_year_is_plain(read):
+    found = read("date,due_date,end_date,code,issued\n930705,20240115,150312,930705,931107 00:00:00\n")
+    assert list(found.values()) == [
+        [date(1993, 7, 5)], [date(2024, 1, 15)], [150312], [930705], [datetime(1993, 11, 7)]
+    ]  # fmt: skip
+
+
 def test_late_text_in_another_encoding(read):
     assert read(("a,b\n" + "x,1\n" * 30_000 + "Zoë,2\n").encode("cp1252"))["a"][-1] == "Zoë"
 

@@ -48,7 +48,7 @@ def _block_shifts(scores: Floats, codes: Ints, blocks: Ints) -> Floats:
     shifts = np.zeros(seen.shape)
     for _ in range(5):
         shifts += np.log(seen / totals(softmax(scores + shifts[blocks])))
-    return shifts - shifts.mean(axis=1, keepdims=True)  # type: ignore[no-any-return]
+    return shifts - shifts.mean(axis=1, keepdims=True)
 
 
 def _forecaster(count: int, half_life: float, penalty: float) -> Floats:

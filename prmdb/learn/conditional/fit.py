@@ -109,13 +109,16 @@ class _Learner:
 
         def gains(sample: Sample, offered: list[Input], errors: float) -> bool:
             nonlocal fits
-            other = LinearFits(sample, offered, plan.required, self.effort.linear, self.deadline)
+            # With many rows the penalty matters little, so the one found serves again.
+            strength = fits.plain.strength if sample.rows.count >= self.effort.small else None
+            other = LinearFits(sample, offered, plan.required, self.effort.linear, self.deadline, strength)
             if is_better := sample.certainty(fits.plain.held_out, other.plain.held_out) > errors:
                 self.sample, fits = sample, other
             return is_better
 
         domain, times = self.target.domain, self.sample.times
-        if domain.ordered and not domain.cuts and domain.size > len(self.sample.basis) + 1:
+        is_whole = self.target.field.reading == "integer" and not domain.cuts
+        if domain.ordered and is_whole and domain.size > len(self.sample.basis) + 1:
             # The numbers may be mere names.
             gains(dataclasses.replace(self.sample, ordered=False), inputs, 2)
         if times is not None:

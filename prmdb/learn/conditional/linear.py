@@ -23,6 +23,7 @@ _KNOTS = 9
 _FOR_SCALES = 4096
 _LABEL_INPUT = 1.5  # about the spread that a number is scaled to
 _PENALTY_PER_SLOT = 1.5
+_ROWS_PER_INPUT = 200  # from which useless inputs cost too little for a sparse fit to gain
 
 
 def scale_of(feature: Feature, values: Floats) -> Scale:
@@ -94,10 +95,19 @@ def _together(feature: Feature) -> object:
 
 
 class LinearFits:
-    """Ridge fits of the `most` features that each split finds most related to the target."""
+    """Ridge fits of the `most` features that each split finds most related to the target.
+
+    The penalty is searched for, unless its `strength` is given.
+    """
 
     def __init__(
-        self, sample: Sample, inputs: list[Input], required: set[Feature], most: int, deadline: Deadline
+        self,
+        sample: Sample,
+        inputs: list[Input],
+        required: set[Feature],
+        most: int,
+        deadline: Deadline,
+        strength: float | None = None,
     ) -> None:
         self.sample, self.required = sample, any(source.feature in required for source in inputs)
         self.inputs = inputs
@@ -108,12 +118,13 @@ class LinearFits:
             self.columns.append(chosen)
         designs = [columns.design(number, sample.rows.count) for number, columns in enumerate(self.columns)]
         self.path = Path(sample, designs, [columns.penalties() for columns in self.columns], deadline)
-        self.plain = self.path.search(self.path.plain, 300.0)
+        path = self.path
+        self.plain = path.tried(path.plain, strength, {}) if strength else path.search(path.plain, 300.0)
 
     def parts(self, with_sparse: bool) -> list[Part]:
         path = self.path
         parts = [path.part(path.plain, self.plain, self._terms, least=0.25 * self.required)]
-        if with_sparse:
+        if with_sparse and self.sample.rows.count < _ROWS_PER_INPUT * len(path.penalties[0]):
             few = path.search(path.sparse, np.sqrt(self.sample.rows.count) / 2, 2.0)
             parts.append(path.part(path.sparse, few, self._terms))
         return parts

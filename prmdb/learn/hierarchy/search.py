@@ -62,6 +62,11 @@ def _has_indicators(study: Study) -> bool:
     return bool(study.items) and not study.sample.timed and study.attribute.domain.size <= MOST_PEER_LABELS
 
 
+def _may_save(attribute: Attribute, role: Role, min_gain: float) -> bool:
+    """Unless they read peers, subclasses say nothing that a larger table could not, and so save little."""
+    return not min_gain or (role.peers is not None and attribute.domain.size <= MOST_PEER_LABELS)
+
+
 class Search:
     def __init__(
         self, engine: Engine, plain: Fitted, profiles: Profiles, settings: HPRMSettings, deadline: Deadline
@@ -90,7 +95,7 @@ class Search:
             ]
             if len(roles) > 1:
                 roles.sort(key=lambda role: -self._promise(attribute, role, splitting=False))
-            if roles and (roles[0].peers or not min_gain):
+            if roles and _may_save(attribute, roles[0], min_gain):
                 self._specialise(attribute, roles[0], hierarchy, min_gain)
 
     def learn(self, tables: list[str]) -> None:
@@ -102,8 +107,7 @@ class Search:
             for role in self._roles(attribute.table, chain)
             if role.specialised in tables
             and role.specialised not in self.hierarchies
-            # Without peers, subclasses say nothing that a larger table could not, so they save little.
-            and (role.peers or not self.settings.min_gain)
+            and _may_save(attribute, role, self.settings.min_gain)
         ]
         promises = {}
         with progress("Subclasses", len(offers), "candidate") as bar:

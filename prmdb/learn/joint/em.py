@@ -97,19 +97,16 @@ class _Maximiser:
     def run(self, choices: list[Choice], deadline: Deadline) -> list[Choice] | None:
         held = {attribute: self._some_known(attribute) for attribute in self.cells.fitted.attributes}
         training = hiding(self.cells, held)
-        plain = model = self._model(
-            training, [dataclasses.replace(choice, counts=None) for choice in choices]
-        )
+        model = self._model(training, [dataclasses.replace(choice, counts=None) for choice in choices])
+        plain = self._losses(model, held)
         with progress("Expectation maximisation", self.rounds + 1, "round") as bar:
-            for _ in range(self.rounds):
-                if deadline.passed:
-                    return None
+            for done in range(1, self.rounds + 1):
                 model = self._model(training, self._step(model))
                 bar.update()
-            if deadline.passed or not is_gain(
-                self._losses(plain, held) - self._losses(model, held), errors=0.5
-            ):
-                return None
+                # The first round gains most, so if it loses, the rest are spared.
+                errors = {1: -0.5, self.rounds: 0.5}.get(done)
+                if deadline.passed or (errors and not is_gain(plain - self._losses(model, held), errors)):
+                    return None
             return self._step(replace(model, layout=self.cells.layout))
 
     def _some_known(self, attribute: Attribute) -> Ints:

@@ -156,7 +156,7 @@ class Family:
         )
 
     def _cost(self, parents: Parents) -> float:
-        return sum(map(self.costs.item, parents))
+        return float(sum(map(self.costs.item, parents)))
 
     def _strength(self, parents: Parents) -> float:
         return IMAGINED_ROWS / math.prod(max(self.table.seen[column], 1) for column in parents)
