@@ -82,7 +82,7 @@ class SparkEngine(Engine):
 
     def fetch(self, query: str) -> pa.Table:
         frame = self.frame(query)
-        return frame.toDF(*map(str, range(len(frame.columns)))).toArrow().rename_columns(frame.columns)
+        return _numbered(frame).toArrow().rename_columns(frame.columns)
 
     def stream(self, query: str, rows: int) -> Iterator[pa.Table]:
         yield from pieces(self.frame(query)).toLocalIterator()
@@ -147,7 +147,13 @@ def pieces(frame: DataFrame) -> RDD[pa.Table]:
                 writer.write_batch(batch)
             yield pa.record_batch({"piece": [sink.getvalue().to_pybytes()]})
 
-    return frame.mapInArrow(pack, "piece binary").rdd.map(lambda row: pa.ipc.open_stream(row[0]).read_all())
+    titles, packed = frame.columns, _numbered(frame).mapInArrow(pack, "piece binary").rdd
+    return packed.map(lambda row: pa.ipc.open_stream(row[0]).read_all().rename_columns(titles))
+
+
+def _numbered(frame: DataFrame) -> DataFrame:
+    """PySpark's way to Arrow takes neither a name that repeats, nor one with a dot, such as `p_4.5`."""
+    return frame.toDF(*map(str, range(len(frame.columns))))
 
 
 def _columns(frame: DataFrame) -> dict[str, str]:

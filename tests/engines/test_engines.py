@@ -111,7 +111,8 @@ def test_a_model_moves_here_and_predicts_the_same(database, reference, kind, tmp
     assert len(found) == len(wanted)
     assert_same(found, wanted)
     if kind == "auto":
-        assert found.sort_by("id").select(["low", "high"]) == wanted.sort_by("id").select(["low", "high"])
+        for bound in ("low", "high"):
+            assert found.sort_by("id")[bound] == wanted.sort_by("id")[bound]
 
 
 def test_a_conditional_model_beats_the_baseline_and_moves_to_duckdb(database, reference, tmp_path):

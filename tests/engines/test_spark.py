@@ -87,6 +87,7 @@ def test_the_command_line_reads_a_folder_and_writes_a_table_there(spark, monkeyp
     monkeypatch.setattr("prmdb.engines.sessions.start", lambda url: spark.newSession())
     monkeypatch.setattr(SparkSession, "stop", lambda _: None)
     con = votes()
+    con.execute("ALTER TABLE vote ALTER score TYPE DOUBLE USING score / 2")  # Such labels put dots in names.
     con.execute(
         f"UPDATE vote SET score = NULL WHERE person_id = 1; EXPORT DATABASE '{tmp_path}/db' (FORMAT parquet)"
     )
@@ -103,8 +104,10 @@ def test_the_command_line_reads_a_folder_and_writes_a_table_there(spark, monkeyp
 
     assert run("fit", "--target", "vote.score", "--kind", "lfl", "--effort", "fast").exit_code == 0
     assert run("predict", "--into", "scores").exit_code == 0
+    assert run("predict", "--output", str(tmp_path / "scores.parquet")).exit_code == 0
     wanted = prmdb.load_model(con, store=tmp_path / "models.duckdb").predict()
-    assert_same(pq.read_table(tmp_path / "db/scores.parquet"), wanted)
+    for path in ("db/scores.parquet", "scores.parquet"):
+        assert_same(pq.read_table(tmp_path / path), wanted)
 
 
 @pytest.mark.parametrize(
