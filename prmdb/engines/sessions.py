@@ -26,7 +26,8 @@ def connect(url: str, db: Path) -> Iterator["SparkSession"]:
             f"{db}: with --spark, DB is a folder of Parquet tables, or a schema in the cluster's catalog."
             " DuckDB makes such a folder with: EXPORT DATABASE 'folder' (FORMAT parquet)"
         )
-    session = start(url)
+    # A folder needs no warehouse, and Spark would otherwise leave an empty one in the working directory.
+    session = start(url, {"spark.sql.warehouse.dir": db.absolute()} if db.is_dir() else {})
     from prmdb.engines.spark import quoted, translated_errors
 
     try:

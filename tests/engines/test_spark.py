@@ -84,7 +84,7 @@ def test_what_is_not_offered_says_so(model, cluster, monkeypatch, tmp_path):
 def test_the_command_line_reads_a_folder_and_writes_a_table_there(spark, monkeypatch, tmp_path):
     from pyspark.sql import SparkSession
 
-    monkeypatch.setattr("prmdb.engines.sessions.start", lambda url: spark.newSession())
+    monkeypatch.setattr("prmdb.engines.sessions.start", lambda *_: spark.newSession())
     monkeypatch.setattr(SparkSession, "stop", lambda _: None)
     con = votes()
     con.execute("ALTER TABLE vote ALTER score TYPE DOUBLE USING score / 2")  # Such labels put dots in names.
