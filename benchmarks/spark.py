@@ -30,7 +30,7 @@ from prmdb.store.tables import encode
 CLUSTER, CORES = "local-cluster[2,1,1536]", 2
 SCHEMA = prmdb.Schema({"vote": TableStatement(primary_key=("person_id", "movie_id"))})
 KINDS = {"LFL": "lfl", "conditional": "auto", "PRM": "prm"}
-MEMORY = "400MB"  # The driver's samples reach this budget's bounds within two million rows.
+MEMORY = "750MB"  # The driver's samples reach this budget's bounds within two million rows.
 ESTIMATED_ROWS, ESTIMATED_CORES = 10**10, 64
 
 

@@ -91,7 +91,7 @@ class Predicting(Bound):
             attribute = fitted.attribute(target)
             where = where or ("TRUE" if rows is None else None)
             chosen = chosen_rows(engine, fitted, attribute, engine.adopted(rows), where)
-            return engine.fetch(features_sql(fitted, attribute, chosen.roots, "r._row"))
+            return engine.fetch(features_sql(fitted, attribute, chosen.roots, "r._prm_row"))
 
     def features_sql(self, *, target: str | None = None) -> str:
         """A query for the features of every stored row."""

@@ -12,6 +12,7 @@ import pyarrow as pa
 from prmdb.settings.common import Settings
 
 TEMPORARY_PREFIX = "_prmdb_"
+COLUMN_PREFIX = "_prm_"  # of the columns that queries put beside a user's
 VIEW_MARK = "Predictions by prmdb: "  # opens the comment of a deployed view, which is no data to learn from
 
 

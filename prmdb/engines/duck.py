@@ -14,6 +14,7 @@ import pyarrow as pa
 from prmdb.engines.base import TEMPORARY_PREFIX, VIEW_MARK, Engine, Key, TableInfo
 from prmdb.engines.sql import literal, name
 from prmdb.errors import PrmdbError, suggest
+from prmdb.kernels.pool import interruptibly
 from prmdb.settings.common import Settings
 
 Connection = duckdb.DuckDBPyConnection
@@ -58,6 +59,10 @@ def translated_errors() -> Iterator[None]:
             raise
         if "Could not set lock" in message:
             message = f"The database is locked; close the program that holds it. {message}"
+        if isinstance(error, duckdb.OutOfMemoryException):
+            message = (
+                f"memory: the database needs more. Raise it, or use fewer threads. {message.splitlines()[0]}"
+            )
         raise PrmdbError(message) from error
 
 
@@ -87,14 +92,14 @@ class DuckEngine(Engine):
         self.connection = connection
 
     def fetch(self, query: str) -> pa.Table:
-        return self.connection.sql(query).to_arrow_table()
+        return interruptibly(lambda: self.connection.sql(query).to_arrow_table(), self.connection.interrupt)
 
     def stream(self, query: str, rows: int) -> Iterator[pa.Table]:
         with pa.RecordBatchReader.from_stream(self.connection.sql(query).arrow(rows)) as reader:
             yield from (pa.Table.from_batches([batch]) for batch in reader)
 
     def execute(self, statement: str) -> None:
-        self.connection.execute(statement).fetchall()
+        interruptibly(lambda: self.connection.execute(statement).fetchall(), self.connection.interrupt)
 
     def describe(self, query: str) -> dict[str, str]:
         with translated_errors():

@@ -38,6 +38,11 @@ def equal(left: Iterable[str], right: Iterable[str]) -> str:
     return " AND ".join(f"{a} = {b}" for a, b in zip(left, right, strict=True))
 
 
+def drawn(identity: str, share: float) -> str:
+    """A condition that about this share of rows meet. It depends on `identity` alone, so not on their order."""
+    return f"hash({identity}) % 1000003 < {literal(share * 1000003.0)}" if share < 1 else "TRUE"
+
+
 class Pipeline:
     """A query under construction, as named steps that read from top to bottom."""
 

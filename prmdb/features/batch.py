@@ -68,14 +68,16 @@ class Batch:
 
 
 def fetch_batch(engine: Engine, layout: Layout, rows: Rows, features: Iterable[Feature]) -> Batch:
-    """The values of `features` for `rows`, in the order of their `_row`."""
+    """The values of `features` for `rows`, in the order of their `_prm_row`."""
     batch = Batch(rows.count)
     features = list(dict.fromkeys(features))
     for feature in features:
         if feature.aggregate == "bag":
             batch.bags[feature] = _fetch_bag(engine, layout, rows, feature)
     for some in in_queries([feature for feature in features if feature.aggregate != "bag"]):
-        table = engine.fetch(select_features(layout, rows.roots, some, [f"r._row - {rows.start} AS _row"]))
+        table = engine.fetch(
+            select_features(layout, rows.roots, some, [f"r._prm_row - {rows.start} AS _prm_row"])
+        )
         if table.num_rows != rows.count:
             check_keys(engine, layout)
             raise PrmdbError(f"{rows.table}: its rows changed while they were being read. Try again.")
@@ -122,7 +124,7 @@ def _fetch_bag(engine: Engine, layout: Layout, rows: Rows, feature: Feature) -> 
     query = FeatureQuery(layout, rows.roots, pipeline)
     step, on = query.bag(feature)
     pairs = f"{query.source()} JOIN {step} AS b ON {equal([f'b.{column}' for column in on], on.values())}"
-    columns = f"r._row - {rows.start}, b._item, CAST(b.t0 AS DOUBLE), {bag_entry(feature, 'b')}"
+    columns = f"r._prm_row - {rows.start}, b._item, CAST(b.t0 AS DOUBLE), {bag_entry(feature, 'b')}"
     owners, items, counts, entries = engine.fetch(pipeline.finish(f"SELECT {columns} FROM {pairs}")).columns
     owners = owners.to_numpy()
     lengths = np.sqrt(np.bincount(owners, counts.to_numpy()))

@@ -14,7 +14,7 @@ def way_back(chain: Chain) -> int | None:
 
 
 def own_totals(pipeline: Pipeline, reduction: Reduction, roots: str) -> str:
-    """A step with the totals, by `_root`, over the one path that runs through a root again. Stored keys have none."""
+    """A step with each root's totals over the one path that runs through it again. A stored key has none."""
     layout, chain = reduction.layout, reduction.chain
     cls, rows = layout[reduction.table], Joins(layout, reduction.table, roots)
     columns = names(layout[chain[-1].target].columns, rows.alias(chain[way_back(chain) :]))
@@ -22,19 +22,18 @@ def own_totals(pipeline: Pipeline, reduction: Reduction, roots: str) -> str:
     if cls.key:
         same = equal(*([f"{alias}.{name(column)}" for column in cls.key] for alias in "sr"))
         tests.append(f"NOT EXISTS (SELECT 1 FROM {layout.relation(cls.name)} AS s WHERE {same})")
-    ends = f"(SELECT {columns}, r._row AS _root FROM {rows.sql} WHERE {' AND '.join(tests)})"
+    ends = f"(SELECT {columns}, r._prm_row AS _prm_root FROM {rows.sql} WHERE {' AND '.join(tests)})"
     return reduction.by_root(pipeline, ends)
 
 
 def with_own_item(pipeline: Pipeline, reduction: Reduction, roots: str, step: str) -> str:
-    """A bag's `step`, by `_root` and with each root's own item."""
+    """A bag's `step`, by `_prm_root` and with each root's own item."""
     rows, totals = Joins(reduction.layout, reduction.table, roots), reduction.totals.values()
     reached = equal([f"e.{key}" for key in reduction.keys], rows.entry(reduction.chain))
-    others = (
-        f"SELECT r._row AS _root, e._item, {names(totals, 'e')} FROM {rows.sql} JOIN {step} AS e ON {reached}"
-    )
-    own = f"SELECT _root, _item, {names(totals)} FROM {own_totals(pipeline, reduction, roots)}"
-    listed = f"_root, _item, {select_list(reduction.regrouped())}"
+    source = f"{rows.sql} JOIN {step} AS e ON {reached}"
+    others = f"SELECT r._prm_row AS _prm_root, e._item, {names(totals, 'e')} FROM {source}"
+    own = f"SELECT _prm_root, _item, {names(totals)} FROM {own_totals(pipeline, reduction, roots)}"
+    listed = f"_prm_root, _item, {select_list(reduction.regrouped())}"
     return pipeline.add(
-        "with_itself", f"SELECT {listed} FROM ({others} UNION ALL {own}) AS t GROUP BY _root, _item"
+        "with_itself", f"SELECT {listed} FROM ({others} UNION ALL {own}) AS t GROUP BY _prm_root, _item"
     )

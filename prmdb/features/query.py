@@ -131,7 +131,7 @@ class FeatureQuery:
         if not protected and self.meets_itself(reduction):
             own = own_totals(self.pipeline, reduction, self.roots.relation)
             return " ".join(
-                [_left_join(step, alias, on), _left_join(own, f"{alias}_own", {"_root": "r._row"})]
+                [_left_join(step, alias, on), _left_join(own, f"{alias}_own", {"_prm_root": "r._prm_row"})]
             )
         if not protected:
             return _left_join(step, alias, on)
@@ -168,7 +168,9 @@ class FeatureQuery:
         step = reduction.add_to(self.pipeline)
         on = dict(zip(reduction.keys, self.rows.entry(chain), strict=True))
         if self.meets_itself(reduction):
-            return with_own_item(self.pipeline, reduction, self.roots.relation, step), {"_root": "r._row"}
+            return with_own_item(self.pipeline, reduction, self.roots.relation, step), {
+                "_prm_root": "r._prm_row"
+            }
         if not reduction.guarded:
             return step, on
         keys = [f"m.{column}" for column in reduction.keys]

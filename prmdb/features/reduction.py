@@ -80,8 +80,8 @@ class Reduction:
         return step
 
     def by_root(self, pipeline: Pipeline, ends: str) -> str:
-        """A step with the totals by `_root`, over `ends`: last rows that have that column too."""
-        carried = self._carried | {"_root": "r._root"}
+        """A step with the totals by `_prm_root`, over `ends`: last rows that have that column too."""
+        carried = self._carried | {"_prm_root": "r._prm_root"}
         source = self.last.over(ends)
         return self._grouped(
             pipeline, len(self.chain) - 1, source, carried | self._named, list(carried), self._first

@@ -14,7 +14,7 @@ FEW = 200
 
 @dataclass(frozen=True)
 class Rows:
-    """`relation` has the table's columns, and `_row`, which numbers its `count` rows from `start`.
+    """`relation` has the table's columns, and `_prm_row`, which numbers its `count` rows from `start`.
 
     `where` is the condition that chose them from the table's stored rows. New rows have none.
     """
@@ -34,7 +34,7 @@ class Rows:
     def part(self, start: int, stop: int) -> "Rows":
         """The rows from position `start` up to `stop`."""
         first, last = self.start + start, self.start + min(stop, self.count)
-        relation = f"(SELECT * FROM {self.relation} AS t WHERE _row >= {first} AND _row < {last})"
+        relation = f"(SELECT * FROM {self.relation} AS t WHERE _prm_row >= {first} AND _prm_row < {last})"
         return (
             self
             if last - first == self.count
@@ -50,8 +50,8 @@ def select_rows(
     engine: Engine, layout: Layout, table: str, where: str | None = None, order: str = ""
 ) -> Rows:
     """Number the rows that meet a condition, in `order` or as they are stored. They last for the engine's scope."""
-    columns = ", ".join(name(column) for column in layout[table].columns if column != "_row")
-    number = f"row_number() OVER ({f'ORDER BY {order}' if order else ''}) - 1 AS _row"
+    columns = ", ".join(name(column) for column in layout[table].columns if column != "_prm_row")
+    number = f"row_number() OVER ({f'ORDER BY {order}' if order else ''}) - 1 AS _prm_row"
     source = f"{layout.relation(table)} AS {name(table)} WHERE {where or 'TRUE'}"
     relation = engine.temporary(f"SELECT {columns}, {number} FROM {source}")
     return Rows(table, relation, engine.count(relation), where=where or "TRUE")

@@ -91,7 +91,7 @@ class Newcomers:
             on = equal([f"n.{column}" for column in key], [f"s.{column}" for column in key])
             both = f"{self.rows.relation} AS n JOIN {self.cells.rows(self.rows.table).relation} AS s ON {on}"
             new, stored = self.cells.engine.fetch(
-                f"SELECT n._row - {self.rows.start}, s._row FROM {both}"
+                f"SELECT n._prm_row - {self.rows.start}, s._prm_row FROM {both}"
             ).columns
             twins[np.asarray(new)] = stored
         return twins

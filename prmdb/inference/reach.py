@@ -91,7 +91,7 @@ class Reach:
         return [np.asarray(column) for column in table.columns]
 
     def _by_root(self, query: FeatureQuery, roots: Rows, columns: list[str]) -> Ints:
-        positions, *values = self._fetch(query, [f"r._row - {roots.start}", *columns])
+        positions, *values = self._fetch(query, [f"r._prm_row - {roots.start}", *columns])
         placed = np.empty((roots.count, len(columns)), np.int64)
         placed[positions] = np.column_stack(values)
         return placed
@@ -103,7 +103,9 @@ class Reach:
         if chain not in self._targets:
             self.cells.rows(chain[-1].target)
             query = self._query(self.roots)
-            self._targets[chain] = self._by_root(query, self.roots, [f"{query.rows.alias(chain)}._row"])[:, 0]
+            self._targets[chain] = self._by_root(query, self.roots, [f"{query.rows.alias(chain)}._prm_row"])[
+                :, 0
+            ]
         return self._targets[chain]
 
     def groups(self, chain: Chain) -> tuple[Ints, Rows]:
@@ -120,7 +122,8 @@ class Reach:
             keys += (
                 [query.now(query.rows)] if guarded_hops(self.cells.layout, self.roots.table, chain) else []
             )
-            first = f"CASE WHEN {known} THEN min(r._row) OVER (PARTITION BY {', '.join(keys)}) - {self.roots.start} END"
+            least = f"min(r._prm_row) OVER (PARTITION BY {', '.join(keys)})"
+            first = f"CASE WHEN {known} THEN {least} - {self.roots.start} END"
             leader = self._by_root(query, self.roots, [first])[:, 0]
             leads = leader == np.arange(len(leader))
             number = np.append(leads.cumsum() - 1, -1)
@@ -153,7 +156,7 @@ class Reach:
 
     def _items(self, query: FeatureQuery, step: str, keys: dict[str, str]) -> list[Ints]:
         on = equal([f"b.{column}" for column in keys], keys.values())
-        return self._fetch(query, ["r._row", "b._item", "b.t0"], f"JOIN {step} AS b ON {on}")
+        return self._fetch(query, ["r._prm_row", "b._item", "b.t0"], f"JOIN {step} AS b ON {on}")
 
     def members(self, feature: Feature, ends: Rows) -> Members:
         """The rows of `ends` that each group reaches, were those the only rows at the chain's end."""
@@ -163,8 +166,10 @@ class Reach:
         query = self._query(leaders, ends)
         if feature.forward:
             on = equal(feature.chain[-1].far("b"), query.rows.link(feature.chain))
-            found = self._fetch(query, ["r._row", "b._row", "1"], f"JOIN {ends.relation} AS b ON {on}")
+            found = self._fetch(
+                query, ["r._prm_row", "b._prm_row", "1"], f"JOIN {ends.relation} AS b ON {on}"
+            )
         else:
-            found = self._items(query, *query.members(query.brief(feature), "r._row"))
+            found = self._items(query, *query.members(query.brief(feature), "r._prm_row"))
         order = np.argsort(found[1] * leaders.count + found[0])
         return Members(*(column[order] for column in found))

@@ -2,8 +2,9 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import pairwise
 from typing import TypeVar
 
@@ -26,6 +27,19 @@ def run_parallel(work: Callable[[Item], Result], items: Iterable[Item], threads:
     if threads == 1 or len(items) < 2:
         return [work(item) for item in items]
     return list(_pool(os.getpid(), threads).map(work, items))
+
+
+def interruptibly(work: Callable[[], Result], cancel: Callable[[], None]) -> Result:
+    """Do native work that may not notice Ctrl-C on another thread, while the main one waits and does."""
+    if threading.current_thread() is not threading.main_thread():
+        return work()
+    future = _pool(os.getpid(), 1).submit(work)
+    try:
+        return future.result()
+    finally:
+        while not future.done():
+            cancel()
+            wait([future], timeout=0.05)
 
 
 def spans(total: int, size: int) -> list[slice]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import cast
 
-from prmdb.engines.base import Engine, Key, TableInfo
+from prmdb.engines.base import COLUMN_PREFIX, Engine, Key, TableInfo
 from prmdb.errors import PrmdbError, match
 from prmdb.schema.classes import Class, Layout, Reference, Role, find_column
 from prmdb.schema.discovery import discover
@@ -21,7 +21,7 @@ Tables = dict[str, TableInfo]
 def read_layout(engine: Engine, schema: Schema | None = None, ignore: Iterable[str] = ()) -> Layout:
     """The classes, references and times of the current schema, less the tables and columns to ignore."""
     tables = engine.tables()
-    _check_size(tables)
+    _check_limits(tables)
     columns = {table: info.columns for table, info in tables.items()}
     stated = {match(table, tables, "table"): said for table, said in (schema or Schema()).tables.items()}
     roles = {table: _roles(tables[table], stated.get(table)) for table in tables}
@@ -52,7 +52,7 @@ def read_layout(engine: Engine, schema: Schema | None = None, ignore: Iterable[s
     return with_times(engine, layout, {t: said.time for t, said in stated.items() if said.time is not None})
 
 
-def _check_size(tables: Tables) -> None:
+def _check_limits(tables: Tables) -> None:
     if not tables:
         raise PrmdbError("The database has no tables. Add some with: prmdb load DB FILE...")
     columns = sum(len(info.columns) for info in tables.values())
@@ -61,6 +61,11 @@ def _check_size(tables: Tables) -> None:
             f"The schema has {len(tables):,} tables and {columns:,} columns; the limits are {MAX_TABLES:,}"
             f" and {MAX_COLUMNS:,}. Put views of the ones you need in a schema of their own, and USE it."
         )
+    for table, column in ((table, column) for table, info in tables.items() for column in info.columns):
+        if column.lower().startswith(COLUMN_PREFIX):
+            raise PrmdbError(
+                f"{table}.{column}: prmdb's queries keep names that start with {COLUMN_PREFIX}. Rename it."
+            )
 
 
 def _columns(info: TableInfo, wanted: str | Iterable[str]) -> tuple[str, ...]:

@@ -11,7 +11,9 @@ from prmdb.errors import PrmdbError, match
 Effort = Literal["fast", "balanced", "best"]
 Kind = Literal["auto", "prm", "hprm", "lfl"]
 
-DEFAULT_MEMORY = 2 * 10**9
+DEFAULT_BUDGET = 2 * 10**9
+PROCESS_BYTES = 350 * 10**6  # Python, its libraries and the compiled kernels
+LEAST_MEMORY = 500 * 10**6
 MAX_CHAIN = 6
 
 
@@ -48,7 +50,7 @@ class Settings:
     where: str | None = option(None, "A SQL condition on the target table's rows to learn from.")
     seed: int = option(0, "The same seed gives the same model, on any number of threads.")
     threads: int | None = option(None, "Threads for the database and the kernels. Default: every core.")
-    memory: str | int | None = option(None, "A memory budget, such as 4GB.")
+    memory: str | int | None = option(None, "The most memory for the whole process, such as 4GB.")
     time_limit: float | None = option(None, "Seconds after which the best model so far is returned.")
 
     def __post_init__(self) -> None:
@@ -57,7 +59,10 @@ class Settings:
         check_range("seed", self.seed, 0, 2**32 - 1)
         check_range("threads", self.threads, 1, 1024)
         check_range("time_limit", self.time_limit, 0, 10**9, whole=False)
-        parse_size(self.memory or 0)
+        if self.memory is not None and parse_size(self.memory) < LEAST_MEMORY:
+            raise PrmdbError(
+                f"memory: {self.memory} is too little. Any job needs at least {LEAST_MEMORY // 10**6}MB."
+            )
 
     @property
     def workers(self) -> int:
@@ -68,8 +73,13 @@ class Settings:
 
     @property
     def budget(self) -> int:
-        """The bytes that learners and inference size their working arrays by."""
-        return parse_size(self.memory) if self.memory else DEFAULT_MEMORY
+        """The bytes left for the work. The database may take half, and learners size their arrays by it."""
+        return parse_size(self.memory) - PROCESS_BYTES if self.memory else DEFAULT_BUDGET
+
+
+def memory_for(budget: int) -> str:
+    """The `memory` setting that leaves this budget."""
+    return f"{(budget + PROCESS_BYTES) // 10**6 + 1}MB"
 
 
 def as_tuple(names: Any) -> tuple[str, ...]:

@@ -26,24 +26,28 @@ def with_estimates(
     A row's own estimate stays out of its features, as its own label would.
     """
     table, cell = name(target.table), name(target.column)
-    marks = f"({target.field.sql(table)}) IS NULL AS _unknown, ({rows.where or 'FALSE'}) IS TRUE AS _chosen"
+    marks = f"({target.field.sql(table)}) IS NULL AS _prm_unknown, ({rows.where or 'FALSE'}) IS TRUE AS _prm_chosen"
     marked = engine.temporary(
-        f"SELECT *, {marks}, row_number() OVER () AS _id FROM {layout.relation(target.table)} AS {table}"
+        f"SELECT *, {marks}, row_number() OVER () AS _prm_id FROM {layout.relation(target.table)} AS {table}"
     )
-    ids = engine.fetch(f"SELECT _id FROM {marked} WHERE _unknown ORDER BY _id")[0]
+    ids = engine.fetch(f"SELECT _prm_id FROM {marked} WHERE _prm_unknown ORDER BY _prm_id")[0]
     labels, filled = (
         typed(engine, layout, target, list(target.domain.labels)),
         layout.with_relation(target.table, marked),
     )
     for share in _TRUSTED if len(ids) else ():
         with engine.scope():
-            p = predict(filled, select_rows(engine, filled, target.table, "_unknown", "_id"))
+            p = predict(filled, select_rows(engine, filled, target.table, "_prm_unknown", "_prm_id"))
         codes = decide(target.domain, p)
         sure = np.argsort(-p[np.arange(len(p)), codes].round(9), kind="stable")[: int(share * len(p))]
-        estimates = engine.temporary(pa.table({"_id": ids.take(sure), "_estimate": labels.take(codes[sure])}))
-        joined = f"{marked} AS t LEFT JOIN {estimates} AS e ON e._id = t._id"
+        estimates = engine.temporary(
+            pa.table({"_prm_id": ids.take(sure), "_prm_estimate": labels.take(codes[sure])})
+        )
+        joined = f"{marked} AS t LEFT JOIN {estimates} AS e ON e._prm_id = t._prm_id"
         filled = layout.with_relation(
             target.table,
-            engine.temporary(f"SELECT t.* REPLACE (coalesce(e._estimate, t.{cell}) AS {cell}) FROM {joined}"),
+            engine.temporary(
+                f"SELECT t.* REPLACE (coalesce(e._prm_estimate, t.{cell}) AS {cell}) FROM {joined}"
+            ),
         )
-    return filled, select_rows(engine, filled, target.table, "_chosen", "_id") if rows.where else rows
+    return filled, select_rows(engine, filled, target.table, "_prm_chosen", "_prm_id") if rows.where else rows

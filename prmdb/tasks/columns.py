@@ -54,7 +54,7 @@ def fetch_keys(engine: Engine, layout: Layout, attribute: Attribute, rows: Rows)
     listed = ", ".join(
         f"{name(a)} AS {name(b)}" for a, b in key_columns(layout[rows.table], attribute).items()
     )
-    return engine.fetch(f"SELECT {listed} FROM {rows.relation} AS t ORDER BY _row")
+    return engine.fetch(f"SELECT {listed} FROM {rows.relation} AS t ORDER BY _prm_row")
 
 
 def typed_sql(layout: Layout, attribute: Attribute, values: list[Value | None]) -> list[str]:

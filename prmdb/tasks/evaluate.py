@@ -7,7 +7,7 @@ import numpy as np
 
 from prmdb.arrays import Floats, Ints
 from prmdb.engines.base import Engine
-from prmdb.engines.sql import equal, name
+from prmdb.engines.sql import drawn, equal, name
 from prmdb.errors import PrmdbError
 from prmdb.features.rows import Rows, condition, select_rows
 from prmdb.learn.choose import Problem, learn
@@ -43,11 +43,11 @@ def cross_validate(engine: Engine, problem: Problem, protocol: Protocol) -> Scor
             with engine.scope():
                 hidden = blocks.layout.hiding(target.table, target.column, blocks.hidden(block))
                 fitted = learn(engine, dataclasses.replace(problem, layout=hidden))
-                chosen = f"{BLOCK} = {block} AND hash(_position) % {_MOST_SCORED} < {share * _MOST_SCORED}"
-                rows = select_rows(engine, hidden, target.table, chosen, order="_position")
+                chosen = f"{BLOCK} = {block} AND {drawn('_prm_position', share)}"
+                rows = select_rows(engine, hidden, target.table, chosen, order="_prm_position")
                 found = [part for _, part in probabilities(engine, fitted, target, rows, settings)]
                 tested = f"(SELECT * FROM {blocks.layout.relation(target.table)} AS t WHERE {chosen})"
-                codes, numbers = _truth(engine, target, tested, "_position")
+                codes, numbers = _truth(engine, target, tested, "_prm_position")
                 baseline = np.tile(frequencies(engine, hidden, target, eligible), (rows.count, 1))
                 parts.append((np.concatenate(found), codes, baseline, numbers))
             bar.update()
@@ -62,8 +62,8 @@ def score_rows(engine: Engine, fitted: Fitted, target: Attribute, source: Any, s
     if not target.columns:
         raise PrmdbError("Links have no labels to score. The model's summary has its NDCG on held-out links.")
     rows = new_rows(engine, fitted, target, source)
-    labelled = f"(SELECT _row, {TRUTH} AS {name(target.column)} FROM {rows.relation} AS t)"
-    codes, numbers = _truth(engine, target, labelled, "_row")
+    labelled = f"(SELECT _prm_row, {TRUTH} AS {name(target.column)} FROM {rows.relation} AS t)"
+    codes, numbers = _truth(engine, target, labelled, "_prm_row")
     known = codes >= 0
     if not known.any():
         raise PrmdbError(

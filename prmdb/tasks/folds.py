@@ -11,12 +11,12 @@ from prmdb.schema.attributes import Attribute
 from prmdb.schema.classes import Layout
 from prmdb.settings.protocol import Protocol
 
-BLOCK = "_block"
+BLOCK = "_prm_block"
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """In `layout`, the target's table has two more columns: BLOCK, and `_position`, which orders its rows."""
+    """In `layout`, the target's table has two more columns: BLOCK, and `_prm_position`, which orders its rows."""
 
     layout: Layout
     tests: list[int]
@@ -33,7 +33,7 @@ def assign_blocks(
 ) -> Blocks:
     cls, folds = layout[target.table], protocol.folds
     labelled = f"({target.code_sql(name(cls.name))} IS NOT NULL AND {eligible}) IS TRUE"
-    marks = f"{labelled} AS _labelled, row_number() OVER () AS _position"
+    marks = f"{labelled} AS _prm_labelled, row_number() OVER () AS _prm_position"
     rows = Joins(
         layout, cls.name, f"(SELECT *, {marks} FROM {layout.relation(cls.name)} AS {name(cls.name)})"
     )
@@ -44,21 +44,22 @@ def assign_blocks(
         block = f"CAST({rows.time()} >= {_moment(layout, cls.name, protocol.split_at)} AS INTEGER) - 1"
         method = f"the rows from {protocol.split_at} on"
     elif by_time:  # Each block of the later half is predicted from all that came before it.
-        order = f"PARTITION BY r._labelled ORDER BY {rows.time()} NULLS FIRST"
-        block = (
-            f"(rank() OVER ({order}) - 1) * {2 * folds} // count(*) OVER (PARTITION BY r._labelled) - {folds}"
-        )
+        order = f"PARTITION BY r._prm_labelled ORDER BY {rows.time()} NULLS FIRST"
+        block = f"(rank() OVER ({order}) - 1) * {2 * folds} // count(*) OVER (PARTITION BY r._prm_labelled) - {folds}"
         method = f"the later half of the rows, in {folds} blocks by time"
     elif protocol.group_by:
         group = _group(rows, protocol.group_by)
-        block = f"dense_rank() OVER (PARTITION BY r._labelled ORDER BY hash({group}, {seed})) % {folds}"
+        block = f"dense_rank() OVER (PARTITION BY r._prm_labelled ORDER BY hash({group}, {seed})) % {folds}"
         method = f"{folds} folds by {protocol.group_by}"
     else:
-        shuffled = f"hash({names(cls.key, 'r') or 'r._position'}, {seed})"
-        block = f"row_number() OVER (PARTITION BY r._labelled ORDER BY {target.code_sql('r')}, {shuffled}) % {folds}"
+        shuffled = f"hash({names(cls.key, 'r') or 'r._prm_position'}, {seed})"
+        order = f"PARTITION BY r._prm_labelled ORDER BY {target.code_sql('r')}, {shuffled}"
+        block = f"row_number() OVER ({order}) % {folds}"
         method = f"{folds} random folds"
-    columns = f"{names(cls.columns, 'r')}, r._position, CASE WHEN r._labelled THEN {block} END AS {BLOCK}"
-    table = engine.temporary(f"SELECT {columns} FROM {rows.sql} ORDER BY r._position")
+    columns = (
+        f"{names(cls.columns, 'r')}, r._prm_position, CASE WHEN r._prm_labelled THEN {block} END AS {BLOCK}"
+    )
+    table = engine.temporary(f"SELECT {columns} FROM {rows.sql} ORDER BY r._prm_position")
     found = engine.fetch(f"SELECT DISTINCT {BLOCK} FROM {table} WHERE {BLOCK} IS NOT NULL ORDER BY 1")[
         0
     ].to_pylist()

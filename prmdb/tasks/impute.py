@@ -126,17 +126,17 @@ def _filled(cells: Cells, table: str, gaps: dict[str, Ints], posteriors: dict[At
             choice = donors(
                 [cells.codes(attribute) for attribute in attributes], codes, np.full(len(rows), 0.5)
             )
-            joins.append(f"LEFT JOIN {source.relation} AS d{number} ON d{number}._row = f.choice{number}")
+            joins.append(f"LEFT JOIN {source.relation} AS d{number} ON d{number}._prm_row = f.choice{number}")
             value = f"d{number}.{name(column)}"
         fills[f"choice{number}"] = _spread(choice, rows, source.count)
         fills[f"sure{number}"] = _spread(np.prod(sure, axis=0), rows, source.count)
         values[column] = f"CASE WHEN f.choice{number} IS NULL THEN r.{name(column)} ELSE {value} END"
         (title,) = distinct_names([f"{column}_probability"], tuple(values))
         values[title] = f"f.sure{number}"
-    relation = cells.engine.temporary(pa.table({"_row": np.arange(source.count), **fills}))
+    relation = cells.engine.temporary(pa.table({"_prm_row": np.arange(source.count), **fills}))
     listed = ", ".join(f"{value} AS {name(column)}" for column, value in values.items())
-    rows_and_fills = f"{source.relation} AS r JOIN {relation} AS f USING (_row)"
-    return f"SELECT {listed} FROM {rows_and_fills} {' '.join(joins)} ORDER BY r._row"
+    rows_and_fills = f"{source.relation} AS r JOIN {relation} AS f USING (_prm_row)"
+    return f"SELECT {listed} FROM {rows_and_fills} {' '.join(joins)} ORDER BY r._prm_row"
 
 
 def _spread(values: Floats | Ints, rows: Ints, count: int) -> pa.Array:

@@ -18,7 +18,7 @@ from prmdb.schema.attributes import Attribute
 from prmdb.schema.classes import Class
 from prmdb.schema.types import DATES, NUMBERS, family, words
 
-TRUTH = "_truth"
+TRUTH = "_prm_truth"
 
 
 def new_rows(
@@ -50,7 +50,7 @@ def new_rows(
         cells[TRUTH] = cells[target.column]
         cells[target.column] = f"CAST(NULL AS {cls.columns[target.column]})"
     listed = ", ".join(f"{value} AS {name(column)}" for column, value in cells.items())
-    query = f"SELECT {listed}, row_number() OVER () - 1 AS _row FROM {relation} AS t"
+    query = f"SELECT {listed}, row_number() OVER () - 1 AS _prm_row FROM {relation} AS t"
     if cls.key and any(feature.protected for feature in fitted.features_of(target)):
         query = _with_stored_target(query, fitted, target)
     table = engine.temporary(query)

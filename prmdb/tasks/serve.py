@@ -31,7 +31,7 @@ def prediction_query(
     parts = [cpd.sql(query) for cpd in fitted.cpds_of(attribute)]
     if children:
         step = pipeline.add("evidence", evidence_query(layout, pipeline, stored, attribute, children))
-        alias = query.join(step, "_target", query.keep("r._row"))
+        alias = query.join(step, "_prm_target", query.keep("r._prm_row"))
         correlation = literal(fitted.correlations.get(attribute.name, 0.0))
         discount = f"(1 + {correlation} * greatest({alias}.children - 1, 0))"
         parts.append([f"coalesce({alias}.e{i} / {discount}, 0)" for i in range(attribute.domain.size)])

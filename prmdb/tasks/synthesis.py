@@ -148,7 +148,7 @@ class Synthesis:
         numbered = select_rows(self.engine, layout, table)
         joins = Joins(layout, table, numbered.relation)
         return np.asarray(
-            self.engine.fetch(f"SELECT coalesce({joins.time()}, 0) FROM {joins.sql} ORDER BY r._row")[0]
+            self.engine.fetch(f"SELECT coalesce({joins.time()}, 0) FROM {joins.sql} ORDER BY r._prm_row")[0]
         )
 
     def _set(self, column: Column, rows: Ints) -> None:
@@ -178,7 +178,7 @@ class Synthesis:
     def _relation(self, table: str) -> str:
         """The class's synthetic rows as they stand, with NULL in the columns not yet drawn."""
         if table not in self._relations:
-            arrays, listed = {"_row": pa.array(np.arange(len(self.skeleton.templates[table])))}, []
+            arrays, listed = {"_prm_row": pa.array(np.arange(len(self.skeleton.templates[table])))}, []
             for number, (column, sql_type) in enumerate(self.layout[table].columns.items()):
                 value = f"c{number}"
                 if self._is_id((table, column)):

@@ -51,9 +51,7 @@ def test_the_printed_schema_gives_the_same_model(folder):
 
 
 def test_evaluate_beats_the_baseline_on_later_rows():
-    printed = run(
-        "evaluate demo.duckdb --target loan.status --split-at 2024-01-01 --format json"
-    ).stdout
+    printed = run("evaluate demo.duckdb --target loan.status --split-at 2024-01-01 --format json").stdout
     scores = {row["measure"]: row for row in json.loads(printed)}
     assert scores["log_loss"]["model"] < 0.85 * scores["log_loss"]["baseline"]
 

@@ -76,21 +76,23 @@ def test_posteriors_equal_enumeration(seed, route):
             assert np.abs(answer[name] - expected).max() < 1e-9
 
 
-def test_too_little_memory_falls_back_to_sampling():
+def test_too_little_memory_falls_back_to_sampling(budget):
+    budget(1)
     network = random_network(0)
     (row,) = hidden_rows(network, 1)
-    result = network.posteriors(pa.Table.from_pylist([row]), memory=1)
+    result = network.posteriors(pa.Table.from_pylist([row]))
     assert result.schema.metadata[b"prmdb.method"] == b"gibbs"
     for name, expected in enumerate_posteriors(network, row).items():
         assert result[name][0].as_py() == pytest.approx(expected, abs=0.02)
 
 
-@pytest.mark.parametrize("memory", [None, 1])
-def test_impossible_evidence_gives_nulls_for_that_row_only(read, route, memory, caplog):
+@pytest.mark.parametrize("size", [10**9, 1])
+def test_impossible_evidence_gives_nulls_for_that_row_only(read, route, size, budget, caplog):
+    budget(size)
     network = read(WET + "variable c { type discrete [2] {u, v}; } probability (c | wet) { default 1 0; }")
     rows = {"rain": ["no", None, None], "wet": ["12+", "12+", None], "c": [None, None, "v"]}
     with caplog.at_level(logging.WARNING, "prmdb"):
-        result = network.posteriors(rows, memory=memory)
+        result = network.posteriors(rows)
     assert result["rain"].to_pylist() == [None, pytest.approx([1, 0]), None]
     assert "2 of 3 rows" in caplog.text
 

@@ -38,7 +38,7 @@ def by_cell(wanted, found):
 def test_stored_cells_equal_enumeration(seed):
     random, fitted, tables = random_case(seed)
     wanted = by_attribute(worlds.hide(random, tables, 6))
-    settings, tolerance = (EXACT, 1e-6) if seed % 4 else (Settings(effort="fast", memory=1), 0.02)
+    settings, tolerance = (EXACT, 1e-6) if seed % 4 else (worlds.Cramped(effort="fast"), 0.02)
     with open_engine(worlds.connect(fitted.layout, tables)) as engine:
         found, diagnostics = predict_cells(Cells(engine, fitted), wanted, settings)
     assert diagnostics.method == ("exact" if settings is EXACT else "gibbs")
@@ -62,8 +62,8 @@ def test_a_known_cell_is_checked_as_if_it_were_hidden(seed):
 
 def predict_new(fitted, tables, table, rows):
     with open_engine(worlds.connect(fitted.layout, tables)) as engine:
-        numbered = [row | {"_row": i} for i, row in enumerate(rows)]
-        relation = engine.temporary(worlds.arrow(numbered, [*fitted.layout[table].columns, "_row"]))
+        numbered = [row | {"_prm_row": i} for i, row in enumerate(rows)]
+        relation = engine.temporary(worlds.arrow(numbered, [*fitted.layout[table].columns, "_prm_row"]))
         target = worlds.attribute(table, "x")
         return predict_rows(Cells(engine, fitted), target, Rows(table, relation, len(rows)), EXACT)[0]
 

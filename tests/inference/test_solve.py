@@ -13,9 +13,10 @@ from prmdb.inference.ground import Distribution, GroundBuilder, Lookup, Slopes
 from prmdb.inference.solve import infer, leave_one_out
 from prmdb.kernels.factors import MEDIAN, MODE, SHARES
 from prmdb.settings.common import Settings
+from tests.inference.worlds import Cramped
 
 EXACT = Settings(effort="best")
-SAMPLED = Settings(effort="fast", memory=1)
+SAMPLED = Cramped(effort="fast")
 
 
 @dataclass
@@ -149,7 +150,7 @@ def test_sampling_is_near_enumeration(seed):
 
 def test_threads_do_not_change_samples():
     ground = build(*random_case(1))
-    one, three = (infer(ground, Settings(effort="fast", memory=1, threads=n)) for n in (1, 3))
+    one, three = (infer(ground, Cramped(effort="fast", threads=n)) for n in (1, 3))
     assert np.array_equal(one.marginals, three.marginals)
     assert np.array_equal(one.draw, three.draw)
 

@@ -22,7 +22,15 @@ from prmdb.model.table import Axis, TableTerm
 from prmdb.model.weights import Weights
 from prmdb.schema.attributes import Attribute, Domain, Field
 from prmdb.schema.classes import Class, Layout, Reference, Time
+from prmdb.settings.common import Settings
 from prmdb.values import replace
+
+
+class Cramped(Settings):
+    """No room for a junction tree, so that inference samples."""
+
+    budget = 1
+
 
 LABELS = 3
 STRIDE = 1000  # between the ids of one world and the next

@@ -70,11 +70,13 @@ def test_independent_data_gives_no_edge():
     assert prmdb.fit(planted(1, dependent=False), kind="prm").edges == []
 
 
-def test_a_searched_sample_gives_the_tables_of_all_rows():
+def test_a_searched_sample_gives_the_tables_of_all_rows(budget):
     con = planted(2)
-    whole, sampled = (
-        prmdb.fit(con, "room.crowded", kind="prm", max_chain=1, memory=size) for size in (None, "80MB")
-    )
+    whole = prmdb.fit(con, "room.crowded", kind="prm", max_chain=1)
+    budget(1_000_000)
+    sampled = prmdb.fit(con, "room.crowded", kind="prm", max_chain=1)
+    budget(10**9)
+    assert "chosen on a sample" in " ".join(sampled.summary.notes)
     for model in (whole, sampled):
         assert ("count(room.pupil)", "room.crowded") in {(edge.parent, edge.child) for edge in model.edges}
     np.testing.assert_allclose(

@@ -117,7 +117,8 @@ def test_a_list_is_filled_with_a_list(model):
     assert set(filled["tags"].to_pylist()) == {"x|y", "y|z", "x", "z|x"}
 
 
-def test_rows_that_depend_on_many_earlier_ones_are_drawn_by_period():
+def test_rows_that_depend_on_many_earlier_ones_are_drawn_by_period(budget):
+    budget(200_000_000)
     random, shop = np.random.default_rng(0), np.arange(12_000) % 30
     happy = random.random(len(shop)) < random.choice([0.05, 0.95], 30)[shop]
     con = database(
@@ -125,6 +126,6 @@ def test_rows_that_depend_on_many_earlier_ones_are_drawn_by_period():
         visit={"shop_id": shop, "day": days(np.arange(len(shop))), "happy": happy},
     )
     schema = prmdb.Schema({"visit": {"time": "day", "roles": {"day": "ignore"}}})
-    visits = prmdb.fit(con, kind="prm", schema=schema, memory="200MB").sample()["visit"]
+    visits = prmdb.fit(con, kind="prm", schema=schema).sample()["visit"]
     rates = np.bincount(visits["shop_id"], visits["happy"].cast(pa.int8()))[1:] / 400
     assert np.abs(rates - 0.5).mean() > 0.35 and rates.std() > 0.3

@@ -9,7 +9,7 @@ import numpy as np
 
 from prmdb.arrays import Floats, Ints, Mask, log_losses, softmax
 from prmdb.engines.base import Engine
-from prmdb.engines.sql import literal, name, names
+from prmdb.engines.sql import drawn, literal, name, names
 from prmdb.errors import PrmdbError
 from prmdb.features.joins import Joins
 from prmdb.features.rows import Rows, condition
@@ -24,7 +24,6 @@ from prmdb.values import replace
 Result = TypeVar("Result")
 
 _HELD_OUT = 0.2
-_PRIME = 1_000_003
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,24 +95,26 @@ def draw_sample(
 ) -> Sample:
     cls = layout[target.table]
     table = _marked(engine, layout, target, settings)
-    (known,) = engine.row(f"SELECT count(*) FROM {table} WHERE _known")
+    (known,) = engine.row(f"SELECT count(*) FROM {table} WHERE _prm_known")
     if known < 2:
         raise PrmdbError(
             f"where: {known} row(s) with a known {target.name} meet it, which is too few to learn from."
         )
     folds = min(effort.folds, known) if known < effort.small else 1
-    fold = f"_draw % {round(1 / _HELD_OUT)}"
+    fold = f"_prm_draw % {round(1 / _HELD_OUT)}"
     if folds > 1:  # Deal each label's rows out evenly.
-        dealt = f"row_number() OVER (ORDER BY _known, {target.code_sql('t')}, _draw) % {folds}"
-        table, fold = engine.temporary(f"SELECT *, {dealt} AS _fold FROM {table} AS t"), "_fold"
+        dealt = f"row_number() OVER (ORDER BY _prm_known, {target.code_sql('t')}, _prm_draw) % {folds}"
+        table, fold = engine.temporary(f"SELECT *, {dealt} AS _prm_fold FROM {table} AS t"), "_prm_fold"
     most = min(effort.rows, settings.budget // (500 + 200 * target.domain.size))
-    drawn = f"_known AND _draw % {_PRIME} < {_PRIME * most / known}"
+    wanted = f"_prm_known AND {drawn('_prm_draw', most / known)}"
     relation = engine.temporary(
-        f"SELECT *, row_number() OVER (ORDER BY _draw) - 1 AS _row FROM {table} WHERE {drawn}"
+        f"SELECT *, row_number() OVER (ORDER BY _prm_draw) - 1 AS _prm_row FROM {table} WHERE {wanted}"
     )
-    listed = f"{target.code_sql('t')}, {target.number_sql('t')}, coalesce(_time, {literal(-np.inf)}), {fold}"
+    listed = (
+        f"{target.code_sql('t')}, {target.number_sql('t')}, coalesce(_prm_time, {literal(-np.inf)}), {fold}"
+    )
     codes, numbers, times, dealt_to = (
-        c.to_numpy() for c in engine.fetch(f"SELECT {listed} FROM {relation} AS t ORDER BY _row").columns
+        c.to_numpy() for c in engine.fetch(f"SELECT {listed} FROM {relation} AS t ORDER BY _prm_row").columns
     )
     marked = layout.with_relation(cls.name, table)
 
@@ -124,7 +125,8 @@ def draw_sample(
     if cuts:
         blocks = zip(cuts, [*cuts[1:], np.inf], strict=True)
         splits = [
-            split(f"_time >= {literal(a)}", times < a, (a <= times) & (times < b), False) for a, b in blocks
+            split(f"_prm_time >= {literal(a)}", times < a, (a <= times) & (times < b), False)
+            for a, b in blocks
         ]
     else:
         splits = [split(f"{fold} = {k}", dealt_to != k, dealt_to == k, folds > 1) for k in range(folds)]
@@ -147,16 +149,17 @@ def draw_sample(
 
 
 def _marked(engine: Engine, layout: Layout, target: Attribute, settings: Settings) -> str:
-    """A copy of the table with `_known`, `_time`, and a random `_draw` that does not depend on the rows' order."""
+    """A copy of the table that says if each target is known, with each row's time and a draw in no order of theirs."""
     cls = layout[target.table]
     known = f"{target.code_sql(name(cls.name))} IS NOT NULL AND {condition(engine, layout, cls.name, settings.where)}"
     rows = Joins(
         layout,
         cls.name,
-        f"(SELECT *, ({known}) IS TRUE AS _known FROM {layout.relation(cls.name)} AS {name(cls.name)})",
+        f"(SELECT *, ({known}) IS TRUE AS _prm_known FROM {layout.relation(cls.name)} AS {name(cls.name)})",
     )
     identity = names(cls.key, "r") or f"row_number() OVER (ORDER BY {names(cls.columns, 'r')})"
-    marks = f"r._known, {rows.time()} AS _time, CAST(hash(hash({identity}), {settings.seed}) >> 1 AS BIGINT) AS _draw"
+    draw = f"CAST(hash(hash({identity}), {settings.seed}) >> 1 AS BIGINT)"
+    marks = f"r._prm_known, {rows.time()} AS _prm_time, {draw} AS _prm_draw"
     return engine.temporary(f"SELECT {names(cls.columns, 'r')}, {marks} FROM {rows.sql}")
 
 

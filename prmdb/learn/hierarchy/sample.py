@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from prmdb.arrays import Ints
 from prmdb.engines.base import Engine
-from prmdb.engines.sql import names
+from prmdb.engines.sql import drawn, names
 from prmdb.features.batch import fetch_batch
 from prmdb.features.feature import Feature, own
 from prmdb.features.joins import Joins
@@ -63,7 +63,7 @@ class Sample:
         where = None
         if share < 1:
             columns = peers.columns if peers else layout[table].key or layout[table].columns
-            where = f"hash({names(columns)}) % 1000003 < {share * 1000003}"
+            where = drawn(names(columns), share)
         rows = select_rows(engine, layout, table, where)
         self.rows = Rows(table, rows.relation, rows.count, now=False)
         self.timed = layout[table].time is not None
@@ -107,7 +107,7 @@ class Sample:
         """Each row's (group, time) pair, numbered in that order or -1, and the first pair of each pair's group."""
         joins = Joins(self.layout, self.rows.table, self.rows.relation)
         time = joins.time()
-        times = self.engine.fetch(f"SELECT {time} FROM {joins.sql} ORDER BY r._row").column(0).to_numpy()
+        times = self.engine.fetch(f"SELECT {time} FROM {joins.sql} ORDER BY r._prm_row").column(0).to_numpy()
         known, moments = (self.groups >= 0) & ~np.isnan(times), np.full(self.rows.count, -1)
         ranks = np.unique(times[known], return_inverse=True)[1]
         pairs, moments[known] = np.unique(self.groups[known] * len(times) + ranks, return_inverse=True)

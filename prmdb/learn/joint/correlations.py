@@ -7,7 +7,7 @@ import numpy as np
 
 from prmdb.arrays import Floats, Ints, log_losses
 from prmdb.engines.base import Engine
-from prmdb.engines.sql import equal, names
+from prmdb.engines.sql import drawn, equal, names
 from prmdb.inference.cells import Cells
 from prmdb.inference.query import check_untempered
 from prmdb.inference.tempering import discount, parents_alone
@@ -103,7 +103,7 @@ def _thinned(engine: Engine, layout: Layout, sizes: dict[str, int], most_rows: i
                 owners = thin(owner.target, (*below, table))
                 kept = f"EXISTS (SELECT 1 FROM {owners} AS o WHERE {equal(owner.far('o'), owner.near('r'))})"
             else:
-                kept = f"hash({names(layout[table].key or layout[table].columns, 'r')}) % 1000003 < {share * 1000003}"
+                kept = drawn(names(layout[table].key or layout[table].columns, "r"), share)
             thinned[table] = engine.temporary(f"SELECT * FROM {layout.relation(table)} AS r WHERE {kept}")
         return thinned[table]
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from prmdb.engines.base import Engine
-from prmdb.engines.sql import names
+from prmdb.engines.sql import drawn, names
 from prmdb.features.batch import in_queries, select_features
 from prmdb.features.counts import Counts, count_digits
 from prmdb.features.feature import Feature
@@ -51,8 +51,8 @@ def _values(
 ) -> str:
     rows, cls = layout.relation(table), layout[table]
     if share < 1:  # By key where there is one, so that the sample does not depend on the order of rows.
-        numbered = rows if cls.key else f"(SELECT *, row_number() OVER () AS _row FROM {rows} AS t)"
-        rows = f"(SELECT * FROM {numbered} AS t WHERE hash({names(cls.key) or '_row'}) % 1000003 < {share * 1000003})"
+        numbered = rows if cls.key else f"(SELECT *, row_number() OVER () AS _prm_row FROM {rows} AS t)"
+        rows = f"(SELECT * FROM {numbered} AS t WHERE {drawn(names(cls.key) or '_prm_row', share)})"
     if len(queries := in_queries(features)) == 1:
         query = select_features(layout, Roots(table, rows, now=False), features, [], "INTEGER")
         is_direct = not reused and all(feature.levels for feature in features)
@@ -61,7 +61,9 @@ def _values(
     roots = replace(select_rows(engine, layout.with_relation(table, rows), table), now=False).roots
     columns, joins = [], []
     for part, some in enumerate(queries):
-        found = engine.temporary(select_features(layout, roots, some, ["r._row"], "INTEGER"))
-        joins.append(f"JOIN {found} AS p{part} ON p{part}._row = p0._row" if part else f"{found} AS p0")
+        found = engine.temporary(select_features(layout, roots, some, ["r._prm_row"], "INTEGER"))
+        joins.append(
+            f"JOIN {found} AS p{part} ON p{part}._prm_row = p0._prm_row" if part else f"{found} AS p0"
+        )
         columns += [f"p{part}.f{i} AS f{features.index(feature)}" for i, feature in enumerate(some)]
     return engine.temporary(f"SELECT {', '.join(columns)} FROM {' '.join(joins)}")

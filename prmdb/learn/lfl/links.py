@@ -16,7 +16,7 @@ from prmdb.learn.lfl.train import Learned
 from prmdb.model.factors import SIDES, Factors
 from prmdb.model.ranking import best_partners, pair_matrix
 from prmdb.progress import progress
-from prmdb.settings.common import Deadline
+from prmdb.settings.common import Deadline, memory_for
 from prmdb.settings.lfl import LFLSettings
 
 TOP = 10
@@ -31,7 +31,7 @@ def learn_links(dyads: Dyads, settings: LFLSettings, deadline: Deadline) -> Outc
             "Links without labels have one form, of rank 1 or more. Leave form and components out."
         )
     if settings.memory and (needed := 2 * BYTES_PER_LINK * len(dyads)) > settings.budget:
-        raise PrmdbError(f"memory: {len(dyads):,} links need a budget of {needed // 10**6 + 1}MB. Raise it.")
+        raise PrmdbError(f"memory: {len(dyads):,} links need a budget of {memory_for(needed)}. Raise it.")
     rank, epochs = {"fast": (32, 3), "balanced": (64, 4), "best": (128, 8)}[settings.effort]
     first = replace(Recipe("stereotype", rank, epochs), **given(settings))
     first = within_budget([replace(first, pooling=False)], dyads, settings)[0]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmdb.engines.base import Engine
-from prmdb.engines.sql import Pipeline, name, names
+from prmdb.engines.sql import Pipeline, drawn, name, names
 from prmdb.features.feature import Feature
 from prmdb.features.query import FeatureQuery, Roots
 from prmdb.features.rows import condition
@@ -65,8 +65,9 @@ def _sampled(layout: Layout, rosters: list[Roster], rows: int) -> Layout:
         rosters[0].slot.source,
         names(column for roster in rosters for column in roster.slot.columns),
     )
-    drawn = f"hash({pair}) % 1000003 < {1000003 * PROFILED_ROWS // rows}"
-    return layout.with_relation(table, f"(SELECT * FROM {layout.relation(table)} AS t WHERE {drawn})")
+    return layout.with_relation(
+        table, f"(SELECT * FROM {layout.relation(table)} AS t WHERE {drawn(pair, PROFILED_ROWS / rows)})"
+    )
 
 
 def read_dyads(

@@ -8,9 +8,9 @@ from prmdb.errors import PrmdbError
 from prmdb.kernels.lanes import padded
 from prmdb.learn.lfl.dyads import Dyads
 from prmdb.model.factors import SIDES
+from prmdb.settings.common import memory_for
 from prmdb.settings.lfl import Form, LFLSettings
 
-PROCESS_BYTES = 250 * 10**6  # Python and its libraries
 MANY_LABELS = 64  # Past this, a vector or a matrix for each label costs too much to try unasked.
 
 
@@ -107,14 +107,13 @@ def within_budget(recipes: list[Recipe], dyads: Dyads, settings: LFLSettings) ->
     needed = min(recipe.memory(dyads) for recipe in firsts)
     raise PrmdbError(
         f"memory: the weights of {sum(dyads.members):,} members need a budget of "
-        f"{needed * settings.budget // room(settings) // 10**6 + 1}MB. Raise it, or lower the rank."
+        f"{memory_for(3 * needed)}. Raise it, or lower the rank."
     )
 
 
 def room(settings: LFLSettings) -> int:
     """The bytes that weights may take. The rest of a stated budget is for the rows and the database."""
-    budget = settings.budget
-    return max(1, budget // 6, (budget - PROCESS_BYTES) // 3) if settings.memory else 4 * budget
+    return settings.budget // 3 if settings.memory else 4 * settings.budget
 
 
 def _shrink(recipe: Recipe, dyads: Dyads, settings: LFLSettings) -> Recipe:

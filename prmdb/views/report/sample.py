@@ -15,7 +15,7 @@ _ROWS = 4000
 
 @dataclass(frozen=True)
 class Sample:
-    """`fitted` reads a copy of the attribute's table, in which `_place` tells even identical rows apart."""
+    """`fitted` reads a copy of the attribute's table, in which `_prm_place` tells even identical rows apart."""
 
     fitted: Fitted
     attribute: Attribute
@@ -26,22 +26,22 @@ class Sample:
         """Some of the sample, in the table's order."""
         places = ", ".join(str(self.places[position]) for position in positions)
         return select_rows(
-            engine, self.fitted.layout, self.attribute.table, f"_place IN ({places})", "_place"
+            engine, self.fitted.layout, self.attribute.table, f"_prm_place IN ({places})", "_prm_place"
         )
 
 
 def take_sample(engine: Engine, fitted: Fitted, attribute: Attribute) -> Sample | None:
     """A few thousand rows from all over the table, or None if it is empty."""
     layout, table = fitted.layout, attribute.table
-    numbered = f"SELECT {names(layout[table].columns)}, row_number() OVER () AS _place"
+    numbered = f"SELECT {names(layout[table].columns)}, row_number() OVER () AS _prm_place"
     copy = engine.temporary(f"{numbered} FROM {layout.relation(table)} AS t")
     layout, chosen = (
         layout.with_relation(table, copy),
-        f"hash(_place) % {1 + engine.count(copy) // _ROWS} = 0",
+        f"hash(_prm_place) % {1 + engine.count(copy) // _ROWS} = 0",
     )
-    places = engine.fetch(f"SELECT _place FROM {copy} WHERE {chosen} ORDER BY _place")[0].to_pylist()
+    places = engine.fetch(f"SELECT _prm_place FROM {copy} WHERE {chosen} ORDER BY _prm_place")[0].to_pylist()
     if not places:
         return None
-    rows = select_rows(engine, layout, table, chosen, "_place")
+    rows = select_rows(engine, layout, table, chosen, "_prm_place")
     batch = fetch_batch(engine, layout, rows, fitted.features_of(attribute))
     return Sample(replace(fitted, layout=layout), attribute, places, batch)

@@ -175,7 +175,7 @@ def test_tiny_and_lopsided_tables_give_probabilities(seed):
         ("vote.score", {"form": "label", "components": 2}, "has none"),
         ("vote.score", {"between": ["person", "film"]}, "no such reference"),
         ("vote.score", {"where": "false"}, "no row to learn from"),
-        ("vote.score", {"rank": 1024, "form": "matrix", "memory": "60MB"}, "need a budget of"),
+        ("vote.score", {"rank": 1024, "form": "matrix", "memory": "500MB"}, "need a budget of"),
         ("vote", {"form": "label"}, "one form"),
     ],
 )
