@@ -1,5 +1,6 @@
 """What every kind of model promises."""
 
+import gc
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -192,6 +193,7 @@ def test_fits_work_in_two_threads():
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_fit_works_after_fork():
     wanted = prmdb.fit(shop(), "sale.label", effort="fast", threads=2).edges
+    gc.collect()  # DuckDB aborts a child that frees a connection of its parent.
     if not (child := os.fork()):
         os._exit(prmdb.fit(shop(), "sale.label", effort="fast", threads=2).edges != wanted)
     assert os.waitpid(child, 0)[1] == 0

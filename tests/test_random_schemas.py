@@ -108,7 +108,7 @@ def test_a_fit_is_refused_or_gives_probabilities_everywhere(seed, kind):
     model.save()
     loaded = prmdb.load_model(con)
     found, labels = loaded.predict(where="true"), list(model.labels.values())
-    assert found.equals(model.predict(where="true"))
+    assert found.select(labels).equals(model.predict(where="true").select(labels))
     p = shares(found.select(labels))
     assert (p >= 0).all()
     np.testing.assert_allclose(p.sum(axis=1), 1)

@@ -6,6 +6,8 @@ from typing import Literal
 import sqlglot
 from sqlglot import exp
 
+from prmdb.engines.sql import SCANNED_AGAIN
+
 Dialect = Literal["duckdb", "postgres", "spark"]
 
 _TEMPLATES = {
@@ -52,6 +54,8 @@ def _rewrite(node: exp.Expr, dialect: Dialect) -> exp.Expr | None:
         spelled = {f":{letter}": part.sql(dialect) for letter, part in zip("abc", parts, strict=False)}
         return exp.Var(this=re.sub(":[abc]", lambda hole: spelled[hole[0]], text))
 
+    if isinstance(node, exp.From) and node.this.alias == SCANNED_AGAIN and node.parent:
+        node.parent.set("offset", None)  # Only DuckDB needs it, and it would hide PostgreSQL's indexes.
     if isinstance(node, exp.Bracket):
         index = node.expressions[0]
         if isinstance(index, exp.Slice):

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 Value = bool | int | float | str
 
+SCANNED_AGAIN = "again"
+
 
 def name(*parts: str) -> str:
     """A quoted, possibly qualified, identifier."""
@@ -36,6 +38,11 @@ def literal(value: Value | None) -> str:
 def equal(left: Iterable[str], right: Iterable[str]) -> str:
     """A join condition that pairs two lists of expressions."""
     return " AND ".join(f"{a} = {b}" for a, b in zip(left, right, strict=True))
+
+
+def scanned_again(relation: str) -> str:
+    """A relation that a join reads once more. From DuckDB 1.5, the optimiser can mix up two bare scans' columns."""
+    return f"(SELECT * FROM {relation} AS {SCANNED_AGAIN} OFFSET 0)"
 
 
 def drawn(identity: str, share: float) -> str:

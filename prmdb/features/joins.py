@@ -1,6 +1,6 @@
 """A FROM clause that grows a join for each forward slot that is asked for."""
 
-from prmdb.engines.sql import equal, name
+from prmdb.engines.sql import equal, name, scanned_again
 from prmdb.schema.classes import Chain, Class, Layout
 from prmdb.schema.types import family, fits_int64
 
@@ -35,8 +35,10 @@ class Joins:
         """The row at the end of a forward chain."""
         if chain not in self._aliases:
             slot, near = chain[-1], self.link(chain)
-            alias = self._aliases[chain] = f"j{len(self._clauses)}"
             relation = self.layout.relation(slot.target)
+            if slot.target in (other[-1].target if other else self.table for other in self._aliases):
+                relation = scanned_again(relation)
+            alias = self._aliases[chain] = f"j{len(self._clauses)}"
             self._clauses.append(f"LEFT JOIN {relation} AS {alias} ON {equal(slot.far(alias), near)}")
         return self._aliases[chain]
 

@@ -40,6 +40,7 @@ def interruptibly(work: Callable[[], Result], cancel: Callable[[], None]) -> Res
         while not future.done():
             cancel()
             wait([future], timeout=0.05)
+        del future  # An error's traceback holds this frame, which would make a cycle.
 
 
 def spans(total: int, size: int) -> list[slice]:

@@ -50,7 +50,7 @@ def measures(
         numbers = np.array(domain.numbers)
         truth = numbers[codes] if truth is None else truth
         found["mae"] = np.abs(numbers[decided] - truth).mean()
-        found["rmse"] = np.sqrt(np.square(probabilities @ numbers - truth).mean())
+        found["rmse"] = np.hypot.reduce((probabilities @ numbers - truth) / np.sqrt(len(truth)))
     return {measure: float(value) for measure, value in found.items()}
 
 

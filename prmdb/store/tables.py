@@ -20,6 +20,7 @@ from prmdb.store.shelf import Shelf
 from prmdb.values import replace
 
 FORMAT = 1
+_DAMAGE = (ValueError, LookupError, RecursionError, msgspec.DecodeError)
 _MODELS = pa.schema(
     {"name": pa.string(), "format": pa.int32(), "kind": pa.string(), "target": pa.string()}
     | {"saved": pa.timestamp("us"), "definition": pa.string(), "checksum": pa.int64()}
@@ -71,16 +72,21 @@ def save(engine: Place, name: str, fitted: Fitted) -> None:
     definition, parts = encode(fitted)
     target = fitted.target.name if fitted.target else None
     header = name, FORMAT, fitted.kind, target, datetime.now(), definition, checksum(definition, parts)
-    row = pa.table([[value] for value in header], schema=_MODELS)
+    row, rows = pa.table([[value] for value in header], schema=_MODELS), weight_rows(parts)
+    try:
+        decode(definition, rows)  # What would not load must not replace a model that does.
+    except _DAMAGE as error:
+        raise PrmdbError(f"{name} cannot be stored ({error}). Are some of its numbers too large?") from error
     if isinstance(engine, Shelf):
-        engine.put(name, row, weight_rows(parts))
+        engine.put(name, row, rows)
         return
     with engine.transaction():
         engine.create_catalog()
         _delete(engine, name)
         engine.execute(f"INSERT INTO {engine.own('models')} FROM {engine.temporary(row)}")
-        rows = engine.temporary(weight_rows(parts))
-        engine.execute(f"INSERT INTO {engine.own('weights')} SELECT {literal(name)}, * FROM {rows}")
+        engine.execute(
+            f"INSERT INTO {engine.own('weights')} SELECT {literal(name)}, * FROM {engine.temporary(rows)}"
+        )
 
 
 def listing(engine: Place) -> pa.Table:
@@ -116,7 +122,7 @@ def load(engine: Place, name: str) -> Fitted:
         fitted, parts = decode(header["definition"], rows.combine_chunks())
         if checksum(header["definition"], parts) != header["checksum"]:
             raise ValueError("it is not as it was saved")
-    except (ValueError, LookupError, RecursionError, msgspec.DecodeError) as error:
+    except _DAMAGE as error:
         raise PrmdbError(f"The stored model {name} is damaged ({error}). Fit it again.") from error
     return fitted
 

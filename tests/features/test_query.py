@@ -11,10 +11,11 @@ import pyarrow as pa
 import pytest
 
 from prmdb.engines.duck import open_engine
-from prmdb.features.batch import fetch_batch
+from prmdb.features.batch import fetch_batch, select_features
 from prmdb.features.chains import extensions
 from prmdb.features.feature import Decay, Feature, Filter, own
 from prmdb.features.itself import way_back
+from prmdb.features.query import Roots
 from prmdb.features.rows import select_rows
 from prmdb.features.wording import describe
 from prmdb.schema.attributes import Attribute, Domain, Field
@@ -201,3 +202,20 @@ def test_a_new_row_has_the_features_that_it_would_have_if_stored(table):
 
 def entries(bag):
     return dict(zip(bag.items.to_pylist(), bag.weights, strict=True))
+
+
+def test_two_chains_through_one_self_join_keep_their_own_columns():
+    con = duckdb.connect().execute(
+        "CREATE TABLE t AS SELECT i AS id, i % 9 AS day, i * 7 % 50 AS a, i * 11 % 50 AS b FROM range(50) AS r(i)"
+    )
+    schema = Schema({"t": {"primary_key": "id", "references": {"a": "t", "b": "t"}, "time": "day"}})
+    with open_engine(con) as engine:
+        layout = read_layout(engine, schema)
+        a, b = layout.slots("t")[:2]
+        features = [Feature("t", (a, slot, slot.reverse), aggregate="count") for slot in (a, b)]
+        query = select_features(layout, Roots("t", "t"), features, ["r.id"])
+    wanted = [
+        (i, *(sum(j * k % 50 == i * 7 % 50 * k % 50 and j % 9 < i % 9 for j in range(50)) for k in (7, 11)))
+        for i in range(50)
+    ]
+    assert sorted(con.sql(query).fetchall()) == wanted
