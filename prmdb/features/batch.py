@@ -105,13 +105,19 @@ def in_queries(features: list[Feature]) -> list[list[Feature]]:
 
 
 def select_features(
-    layout: Layout, roots: Roots, features: list[Feature], first: list[str], number: str = "DOUBLE"
+    layout: Layout, roots: Roots, features: list[Feature], first: list[str], code: str = "DOUBLE"
 ) -> str:
-    """A query for the columns `first`, which are SQL over the root row `r`, then features as f0, f1 and so on."""
+    """A query for the columns `first`, which are SQL over the root row `r`, then features as f0, f1 and so on.
+
+    A coded feature has the type `code`.
+    """
     pipeline = Pipeline()
     query = FeatureQuery(layout, roots, pipeline)
     values = [
-        query.value(f) if f.aggregate == "key" else f"CAST({query.value(f)} AS {number})" for f in features
+        query.value(f)
+        if f.aggregate == "key"
+        else f"CAST({query.value(f)} AS {code if f.levels else 'DOUBLE'})"
+        for f in features
     ]
     columns = [*first, *(f"{value} AS f{position}" for position, value in enumerate(values))]
     source = query.source()

@@ -206,16 +206,21 @@ def entries(bag):
 
 def test_two_chains_through_one_self_join_keep_their_own_columns():
     con = duckdb.connect().execute(
-        "CREATE TABLE t AS SELECT i AS id, i % 9 AS day, i * 7 % 50 AS a, i * 11 % 50 AS b FROM range(50) AS r(i)"
+        "CREATE TABLE t AS SELECT i AS id, DATE '2020-01-01' + (i % 9)::INTEGER AS day,"
+        " i * 7 % 50 AS a, i * 11 % 50 AS b FROM range(50) AS r(i)"
     )
     schema = Schema({"t": {"primary_key": "id", "references": {"a": "t", "b": "t"}, "time": "day"}})
     with open_engine(con) as engine:
         layout = read_layout(engine, schema)
         a, b = layout.slots("t")[:2]
         features = [Feature("t", (a, slot, slot.reverse), aggregate="count") for slot in (a, b)]
-        query = select_features(layout, Roots("t", "t"), features, ["r.id"])
+        query = select_features(layout, Roots("t", "t"), features, ["r.id", "r.b"])
     wanted = [
-        (i, *(sum(j * k % 50 == i * 7 % 50 * k % 50 and j % 9 < i % 9 for j in range(50)) for k in (7, 11)))
+        (
+            i,
+            i * 11 % 50,
+            *(sum(j * k % 50 == i * 7 % 50 * k % 50 and j % 9 < i % 9 for j in range(50)) for k in (7, 11)),
+        )
         for i in range(50)
     ]
     assert sorted(con.sql(query).fetchall()) == wanted

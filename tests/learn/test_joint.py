@@ -8,14 +8,18 @@ import pytest
 
 import prmdb
 from prmdb.arrays import softmax
-from prmdb.features.batch import Batch
+from prmdb.engines.duck import open_engine
+from prmdb.features.batch import Batch, fetch_batch
 from prmdb.features.counts import Counts
-from prmdb.features.feature import own
+from prmdb.features.feature import Feature, own
+from prmdb.features.rows import select_rows
+from prmdb.learn.joint.digits import count_features
 from prmdb.learn.joint.legality import is_legal
 from prmdb.learn.joint.scores import IMAGINED_ROWS, ClassCounts, Family
 from prmdb.learn.joint.tables import nested_tables
 from prmdb.model.table import Axis
 from prmdb.schema.attributes import Attribute, Domain, Field
+from prmdb.schema.reading import read_layout
 from tests.tables import coin, database, days, shares
 
 
@@ -152,3 +156,18 @@ def test_a_mostly_unknown_parent_does_not_win_by_dropping_rows():
     sparse = np.ma.array(random.integers(2, size=3000), mask=random.random(3000) < 0.95)
     edges = prmdb.fit(database(t={"x": x, "y": noisy(random, x, 2), "sparse": sparse}), kind="prm").edges
     assert [{edge.parent, edge.child} for edge in edges] == [{"t.x", "t.y"}]
+
+
+def test_a_count_of_paths_may_pass_32_bits():
+    con = database(
+        hub={"hub_id": [0, 1]}, spoke={"hub_id": np.arange(140_000) // 70_000, "x": np.arange(140_000) % 2}
+    )
+    with open_engine(con) as engine:
+        layout = read_layout(engine)
+        (down,) = layout.slots("hub")
+        paths = Feature("hub", (down, down.reverse, down), aggregate="count")
+        assert count_features(engine, layout, "hub", [paths])[1].weights.tolist() == [2]
+        assert (
+            fetch_batch(engine, layout, select_rows(engine, layout, "hub"), [paths]).numbers[paths][0]
+            == 70_000**2
+        )

@@ -22,6 +22,7 @@ MOST_LABELS = 64
 _BLOCK = 16  # rounds between looks at every feature
 _ACTIVE = 24  # features that those rounds choose from
 _OFFERED = 0.6  # the share of them that one round sees
+_HIGHEST_RATE = 0.5
 _SHRINKAGE = 2.0
 _COST_PER_SLOT = 0.4
 
@@ -117,7 +118,10 @@ def table_part(
     deadline: Deadline,
 ) -> Part:
     """Boost every split in step, from the labels' frequencies."""
-    boosters = [Booster(sample, n, inputs, effort.rate, seed) for n in range(len(sample.splits))]
+    rate = (
+        effort.rate * float(np.clip(sample.rows.count / effort.small, 1, 30)) ** 0.3
+    )  # More rows bear longer steps.
+    boosters = [Booster(sample, n, inputs, min(rate, _HIGHEST_RATE), seed) for n in range(len(sample.splits))]
     with progress("Tables", unit="round") as bar:
         while True:
             sample.each(lambda number: boosters[number].grow())

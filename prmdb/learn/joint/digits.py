@@ -54,14 +54,14 @@ def _values(
         numbered = rows if cls.key else f"(SELECT *, row_number() OVER () AS _prm_row FROM {rows} AS t)"
         rows = f"(SELECT * FROM {numbered} AS t WHERE {drawn(names(cls.key) or '_prm_row', share)})"
     if len(queries := in_queries(features)) == 1:
-        query = select_features(layout, Roots(table, rows, now=False), features, [], "INTEGER")
+        query = select_features(layout, Roots(table, rows, now=False), features, [], "SMALLINT")
         is_direct = not reused and all(feature.levels for feature in features)
         return f"({query})" if is_direct else engine.temporary(query)
     # Planning one query over very many chains takes far longer than running it in parts.
     roots = replace(select_rows(engine, layout.with_relation(table, rows), table), now=False).roots
     columns, joins = [], []
     for part, some in enumerate(queries):
-        found = engine.temporary(select_features(layout, roots, some, ["r._prm_row"], "INTEGER"))
+        found = engine.temporary(select_features(layout, roots, some, ["r._prm_row"], "SMALLINT"))
         joins.append(
             f"JOIN {found} AS p{part} ON p{part}._prm_row = p0._prm_row" if part else f"{found} AS p0"
         )
