@@ -6,6 +6,7 @@ import numpy as np
 
 from prmdb.arrays import Floats, Ints, Mask
 from prmdb.inference.ground import Ground
+from prmdb.progress import log
 
 # Sampling has converged when 99% of cells have a standard error of at most this, in every label.
 CONVERGED_ERROR = 0.02
@@ -48,6 +49,12 @@ class Diagnostics:
             f"standard error at most {self.error:.3f} in 99% of cells "
             f"({'converged' if self.converged else 'not converged'})."
         )
+
+    def report(self) -> None:
+        if not self.converged:
+            log.warning(f"{self} A higher --effort samples for longer.")
+        elif self.exact_cells or self.sampled_cells:
+            log.info(str(self))
 
     def metadata(self) -> dict[str, str]:
         """The same facts, for an Arrow schema."""

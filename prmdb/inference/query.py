@@ -83,7 +83,8 @@ def _ground(cells: Cells, wanted: Wanted, settings: Settings, *, integrate: bool
     for attribute, rows in wanted.items():
         chosen.setdefault(attribute, np.zeros(cells.rows(attribute.table).count, bool))[rows] = True
     grounding = ground(cells, chosen, settings.budget)
-    grounding.warn()
+    if integrate:
+        grounding.warn()
     return grounding
 
 

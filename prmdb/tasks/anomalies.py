@@ -30,7 +30,7 @@ SCHEMA = pa.schema(
 def find_anomalies(engine: Engine, fitted: Fitted, top: int | None, settings: Settings) -> pa.Table:
     """The `top` cells, or all of them, worst first. Ties keep the order of attributes and rows."""
     check_range("top", top, 1, 2**62)
-    cells = joint_cells(engine, fitted, "anomalies")
+    cells = joint_cells(engine, fitted, "anomalies", settings)
     attributes = [attribute for attribute in cells.fitted.attributes if not attribute.cases]
     known: dict[Attribute, Ints] = {
         attribute: np.flatnonzero(cells.codes(attribute) >= 0) for attribute in attributes

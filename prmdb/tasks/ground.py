@@ -19,7 +19,7 @@ def as_network(
     engine: Engine, fitted: Fitted, table: str | None, where: str | None, settings: Settings
 ) -> Network:
     """The network of one row where a table's rows are independent, and otherwise a ground network."""
-    cells = joint_cells(engine, fitted, "A network")
+    cells = joint_cells(engine, fitted, "A network", settings)
     tables = _tables(cells, table)
     if where is None and len(tables) == 1 and (nodes := row_nodes(cells.fitted, tables[0])):
         return Network(nodes)
@@ -30,7 +30,7 @@ def as_network(
 def around(
     engine: Engine, fitted: Fitted, table: str | None, where: str, settings: Settings
 ) -> Neighbourhood:
-    cells = joint_cells(engine, fitted, "A ground network")
+    cells = joint_cells(engine, fitted, "A ground network", settings)
     found = neighbourhood(cells, *_chosen(cells, _tables(cells, table), where), MOST_DRAWN, settings.budget)
     if found.left_out:
         log.warning(f"Showing the nearest {MOST_DRAWN} cells; {found.left_out:,} more are left out.")

@@ -17,7 +17,7 @@ from prmdb.model.fitted import Fitted
 from prmdb.schema.attributes import Attribute
 from prmdb.settings.common import Settings
 from prmdb.tasks.columns import distinct_names, typed_sql
-from prmdb.tasks.joint import joint_cells, report
+from prmdb.tasks.joint import joint_cells
 
 _BYTES_PER_LABEL = 200  # of one row, while its part is filled
 
@@ -29,12 +29,12 @@ def impute(
 
     With `into`, they go to that schema without passing through Python, and their numbers of rows come back.
     """
-    cells, tables = joint_cells(engine, fitted, "impute"), fitted.layout.tables
+    cells, tables = joint_cells(engine, fitted, "impute", settings), fitted.layout.tables
     assert isinstance(engine, DuckEngine)
     if into is not None:
         return _write_copies(engine, cells, settings, into, replace)
     queries, diagnostics = _solve(cells, {table: _gapped(cells, table) for table in tables}, settings)
-    report(diagnostics)
+    diagnostics.report()
     return {
         table: engine.fetch(query).replace_schema_metadata(diagnostics.metadata())
         for table, query in queries.items()
@@ -94,7 +94,7 @@ def _write_copies(
                     action = f"INSERT INTO {copy}" if part.start else f"CREATE OR REPLACE TABLE {copy} AS"
                     engine.execute(f"{action} {queries[table]}")
                 diagnostics += work
-    report(diagnostics)
+    diagnostics.report()
     return {table: engine.count(fitted.layout.relation(table)) for table in gapped}
 
 

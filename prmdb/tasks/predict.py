@@ -1,7 +1,7 @@
 """Probabilities for a column, in stored rows or new ones."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,9 @@ from prmdb.settings.common import Settings
 from prmdb.tasks.collective import with_estimates
 from prmdb.tasks.columns import beside, check_interval, fetch_keys, prediction_columns
 from prmdb.tasks.new_rows import new_rows
+
+if TYPE_CHECKING:
+    from prmdb.inference.posterior import Diagnostics
 
 _BYTES_PER_VALUE = 40  # A number is held by the database, by Arrow and by NumPy, and terms work on copies.
 
@@ -51,11 +54,27 @@ def probabilities(
     engine: Engine, fitted: Fitted, attribute: Attribute, rows: Rows, settings: Settings
 ) -> Iterator[tuple[Rows, Floats]]:
     """Consecutive parts of `rows` that fit the memory budget, each with its probabilities [rows, labels]."""
-    if fitted.joint:
-        from prmdb.tasks.joint import joint_probabilities
+    return _solved(engine, fitted, attribute, rows, settings)[0]
 
-        yield rows, joint_probabilities(engine, fitted, attribute, rows, settings)[0]
-        return
+
+def _solved(
+    engine: Engine, fitted: Fitted, attribute: Attribute, rows: Rows, settings: Settings
+) -> tuple[Iterator[tuple[Rows, Floats]], "Diagnostics | None"]:
+    """The parts, and how a joint model came by them."""
+    if not fitted.joint:
+        return _from_parents(engine, fitted, attribute, rows, settings), None
+    from prmdb.inference.posterior import Diagnostics
+    from prmdb.tasks.joint import joint_probabilities, stands_alone
+
+    if not rows.new and stands_alone(engine, fitted, attribute):
+        return _from_parents(engine, fitted, attribute, rows, settings), Diagnostics(exact_cells=rows.count)
+    found, diagnostics = joint_probabilities(engine, fitted, attribute, rows, settings)
+    return iter([(rows, found)]), diagnostics
+
+
+def _from_parents(
+    engine: Engine, fitted: Fitted, attribute: Attribute, rows: Rows, settings: Settings
+) -> Iterator[tuple[Rows, Floats]]:
     features = fitted.features_of(attribute)
     size = max(1000, settings.budget // (_BYTES_PER_VALUE * (len(features) + attribute.domain.size)))
 
@@ -83,13 +102,10 @@ def predict(
 ) -> Iterator[pa.Table]:
     """The table of predictions, in parts. There is always at least one."""
     check_interval(attribute, interval)
-    parts, metadata = probabilities(engine, fitted, attribute, rows, settings), None
-    if fitted.joint:
-        from prmdb.tasks.joint import joint_probabilities, report
-
-        found, diagnostics = joint_probabilities(engine, fitted, attribute, rows, settings)
-        parts, metadata = iter([(rows, found)]), diagnostics.metadata()
-        report(diagnostics)
+    parts, diagnostics = _solved(engine, fitted, attribute, rows, settings)
+    metadata = diagnostics.metadata() if diagnostics else None
+    if diagnostics:
+        diagnostics.report()
     for part, found in parts:
         keys = fetch_keys(engine, fitted.layout, attribute, part)
         columns = prediction_columns(engine, fitted.layout, attribute, found, interval)

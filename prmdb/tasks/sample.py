@@ -26,7 +26,7 @@ def sample(
 ) -> dict[str, pa.Table] | dict[str, int]:
     """Synthetic tables or, where they are written to `out`, their numbers of rows."""
     check_range("scale", scale, 1e-9, 10**6, whole=False)
-    cells = joint_cells(engine, fitted, "sample")
+    cells = joint_cells(engine, fitted, "sample", settings)
     layout = fitted.layout
     size = scale * sum(cells.rows(table).count * len(cls.columns) for table, cls in layout.classes.items())
     # A block smaller than the real database would lose rows' children, so none is made so.

@@ -42,13 +42,14 @@ def _block_shifts(scores: Floats, codes: Ints, blocks: Ints) -> Floats:
     """The shift [blocks, labels] that makes each block's predicted counts its seen ones."""
 
     def totals(shares: Floats) -> Floats:
-        return np.column_stack([np.bincount(blocks, column) for column in shares.T]) + 1
+        return np.column_stack([np.bincount(blocks, column) + 1.0 for column in shares.T])
 
     seen = totals(np.eye(scores.shape[1])[codes])
-    shifts = np.zeros(seen.shape)
+    shifts: Floats = np.zeros(seen.shape)
     for _ in range(5):
         shifts += np.log(seen / totals(softmax(scores + shifts[blocks])))
-    return shifts - shifts.mean(axis=1, keepdims=True)
+    shifts -= shifts.mean(axis=1, keepdims=True)
+    return shifts
 
 
 def _forecaster(count: int, half_life: float, penalty: float) -> Floats:
