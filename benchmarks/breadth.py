@@ -7,7 +7,6 @@ The baseline, `scan`, is DuckDB reading every column of every table. Memory is t
 
 import argparse
 import logging
-import os
 import subprocess
 import sys
 import tempfile
@@ -19,17 +18,23 @@ from shapes import SHAPES
 
 import prmdb
 
+# A child's peak starts at its parent's, so a small process stands between.
+LAUNCH = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+failed = subprocess.call([sys.executable, "-m", "prmdb", *sys.argv[1:]], stdout=subprocess.DEVNULL)
+print("nan" if failed else time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6)
+"""
+
 
 def command(*arguments):
     """Seconds and peak gigabytes of a fresh `prmdb` process."""
-    start = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-m", "prmdb", *map(str, arguments)], **quiet) as process:
-        said = process.stderr.read().decode()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        print(said[-600:], file=sys.stderr)
-    return float("nan") if status else time.perf_counter() - start, usage.ru_maxrss / 1e6
+    done = subprocess.run(
+        [sys.executable, "-c", LAUNCH, *map(str, arguments)], capture_output=True, text=True
+    )
+    if done.stdout.startswith("nan"):
+        print(done.stderr[-600:], file=sys.stderr)
+    return tuple(map(float, done.stdout.split()))
 
 
 def steps(shape, target, folder):

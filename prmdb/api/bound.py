@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from prmdb.engines.base import Engine
 from prmdb.engines.connections import Database, is_spark, open_engine
@@ -14,9 +13,6 @@ from prmdb.settings.common import Settings
 from prmdb.tasks.instant import Instant
 from prmdb.tasks.what_if import Change, with_changes
 from prmdb.values import replace
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclasses.dataclass(repr=False, eq=False)

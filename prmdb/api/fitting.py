@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from prmdb.api.model import Model
 from prmdb.engines.connections import Database, open_engine
@@ -19,9 +19,6 @@ from prmdb.settings.protocol import Protocol
 from prmdb.store import tables as stored
 from prmdb.store.places import Store, open_store
 from prmdb.tasks.evaluate import cross_validate
-
-if TYPE_CHECKING:
-    pass
 
 SchemaLike = Schema | str | Path | None
 

@@ -1,6 +1,5 @@
 """The Model that `fit` and `load_model` return."""
 
-from typing import TYPE_CHECKING
 
 from prmdb.api.joint import Joint
 from prmdb.api.predicting import Predicting
@@ -14,9 +13,6 @@ from prmdb.model.hierarchy import Hierarchy
 from prmdb.store import tables as stored
 from prmdb.store.places import Store, open_store
 from prmdb.tasks.columns import label_columns
-
-if TYPE_CHECKING:
-    pass
 
 
 class Model(Predicting, Recommending, Joint, Serving):

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -19,9 +19,6 @@ from prmdb.tasks.instant import Instant, bare_pairs
 from prmdb.tasks.predict import chosen_rows, predict
 from prmdb.tasks.what_if import Change
 from prmdb.values import replace
-
-if TYPE_CHECKING:
-    pass
 
 
 class Predicting(Bound):

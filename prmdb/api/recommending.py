@@ -1,14 +1,11 @@
 """A Model's methods that need latent features."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from prmdb.api.bound import Bound
 from prmdb.engines.sql import Value
-
-if TYPE_CHECKING:
-    pass
 
 
 class Recommending(Bound):

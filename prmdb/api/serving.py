@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from prmdb.api.bound import Bound
 from prmdb.engines.connections import is_spark
@@ -12,9 +11,6 @@ from prmdb.engines.duck import DuckEngine
 from prmdb.errors import PrmdbError
 from prmdb.model.fitted import Fitted
 from prmdb.schema.attributes import Attribute
-
-if TYPE_CHECKING:
-    pass
 
 
 class Serving(Bound):

@@ -186,7 +186,9 @@ class DuckEngine(Engine):
     def setting(self, setting: str, value: str) -> Iterator[None]:
         """Change a DuckDB setting for the length of a block."""
         current = f"SELECT CAST(current_setting('{setting}') AS VARCHAR)"
-        before = self.row(current)
+        if (before := self.row(current)) == [value]:
+            yield
+            return
         self.execute(f"SET {setting} = {literal(value)}")
         try:
             yield

@@ -18,7 +18,10 @@ from prmdb.model.roster import Roster, find_members, read_roster
 from prmdb.schema.attributes import Attribute, spell
 from prmdb.settings.common import Settings, check_range
 from prmdb.tasks.columns import distinct_names
+from prmdb.tasks.new_rows import new_rows
+from prmdb.tasks.predict import probabilities
 
+SHORTLIST = 40  # partners beyond those asked for
 MOST_TOP = 10**6
 
 
@@ -36,7 +39,8 @@ def recommend(
     """For each row of `table`, or those with `ids`, the `top` partners that meet `where` and that it lacks.
 
     Partners rank by the probability of `label`, or else by the expected label. A pair's own side
-    information is unknown, as the pair has no row yet.
+    information is unknown, as the pair has no row yet. Where the latent features are only part of the model,
+    they make a shortlist, and the whole model ranks that.
     """
     from prmdb.model.ranking import best_partners
 
@@ -48,7 +52,8 @@ def recommend(
     members = read_roster(engine, layout, own.slot, own.attributes, wanted)
     allowed = condition(engine, layout, other.slot.target, where)
     partners = read_roster(engine, layout, other.slot, other.attributes, allowed)
-    if (size := len(members) * min(top, len(partners)) * 64) > 4 * settings.budget:
+    listed = top if fitted.kind == "lfl" else top + SHORTLIST
+    if (size := len(members) * min(listed, len(partners)) * 64) > 4 * settings.budget:
         raise PrmdbError(
             f"top: the result would take {size // 10**6:,}MB. Ask for fewer, or raise the memory budget."
         )
@@ -58,14 +63,34 @@ def recommend(
     seen = _seen(engine, fitted, members, partners, few=ids is not None)
     everyone = [np.arange(len(roster)) for roster in (members, partners)]
     chosen, scores = best_partners(
-        factors, side, everyone[0], everyone[1], seen, values, top, settings.workers
+        factors, side, everyone[0], everyone[1], seen, values, listed, settings.workers
     )
-    rows, ranks = np.nonzero(chosen >= 0)
-    ends = [(members, rows), (partners, chosen[rows, ranks])]
-    return _result(
-        [(roster.slot.columns, roster.columns.take(picks)) for roster, picks in ends],
-        ranks,
-        scores[rows, ranks],
+
+    def pairs() -> tuple[Ints, Ints, list[tuple[Sequence[str], pa.Table]]]:
+        rows, ranks = np.nonzero(chosen >= 0)
+        ends = [(members, rows), (partners, chosen[rows, ranks])]
+        return rows, ranks, [(roster.slot.columns, roster.columns.take(picks)) for roster, picks in ends]
+
+    if listed > top and (chosen >= 0).any():
+        rows, ranks, ends = pairs()
+        scores = np.full(chosen.shape, -np.inf)
+        scores[rows, ranks] = _predicted(engine, fitted, ends, settings) @ values
+        order = np.argsort(-scores, axis=1, kind="stable")[:, :top]
+        chosen, scores = (np.take_along_axis(table, order, axis=1) for table in (chosen, scores))
+    rows, ranks, ends = pairs()
+    return _result(ends, ranks, scores[rows, ranks])
+
+
+def _predicted(
+    engine: Engine, fitted: Fitted, ends: list[tuple[Sequence[str], pa.Table]], settings: Settings
+) -> Floats:
+    """The probabilities of some pairs, as new rows."""
+    given = pa.table(
+        {title: keys for titles, table in ends for title, keys in zip(titles, table.columns, strict=True)}
+    )
+    rows = new_rows(engine, fitted, fitted.attribute(), given, labelled=False)
+    return np.concatenate(
+        [found for _, found in probabilities(engine, fitted, fitted.attribute(), rows, settings)]
     )
 
 

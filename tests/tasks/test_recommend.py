@@ -5,10 +5,12 @@ import pytest
 from click.testing import CliRunner
 
 import prmdb
+from prmdb.bench import generated
 from prmdb.cli import main
 from prmdb.model.factors import Factors
 from prmdb.model.ranking import best_partners, pair_matrix
 from tests.learn.lfl.dyad_worlds import fit, kin, votes
+from tests.tables import database
 
 
 @pytest.fixture(scope="module")
@@ -117,3 +119,13 @@ def test_commands(tmp_path):
         run("update", *options)
         assert float(run("recommend", "--for", "900", "--top", "1")[1][3]) < float(cold[3]) - 0.5
     assert len(run("similar", "--table", "movie", "--for", "1", "--for", "2", "--top", "4")) == 9
+
+
+def test_a_conditional_model_ranks_by_its_own_predictions():
+    con = database(**generated.votes(np.random.default_rng(0), 150, 45, 4000))
+    model = prmdb.fit(con, "vote.score", effort="fast")
+    unseen = "SELECT 3 AS person_id, movie_id FROM movie ANTI JOIN (FROM vote WHERE person_id = 3) USING (movie_id)"
+    wanted = model.predict(unseen).sort_by([("expected", "descending")])[:5]
+    found = model.recommend(3, top=5)
+    assert found["movie_id"].to_pylist() == wanted["movie_id"].to_pylist()
+    np.testing.assert_allclose(found["score"], wanted["expected"], atol=1e-6)

@@ -10,6 +10,7 @@ from prmdb.arrays import Array, Floats, Ints
 from prmdb.engines.base import Engine
 from prmdb.errors import PrmdbError
 from prmdb.features.feature import Feature
+from prmdb.kernels.pool import run_parallel
 from prmdb.learn.lfl.contexts import Source, attribute_source, is_informative, period_sources
 from prmdb.learn.lfl.dyads import LABEL
 from prmdb.learn.lfl.spill import allocate, release
@@ -65,7 +66,7 @@ def gather(engine: Engine, scan: Scan, settings: Settings, on_disk: bool) -> Fou
     """Bring the dyads to this process."""
     encoder = Encoder(scan, allocate(scan.rows, scan.fields, on_disk))
     for piece in engine.stream(scan.query, STREAMED_ROWS) if on_disk else [engine.fetch(scan.query)]:
-        encoder.add(piece, settings.budget // BYTES_PER_UNLABELLED)
+        encoder.add(piece, settings.budget // BYTES_PER_UNLABELLED, settings.workers)
     kept = scan.informative(encoder.tables)
     batches = [only(batch, kept) for batch in encoder.batches]
     sources = [attribute_source(scan.attributes[i]) for i in kept]
@@ -100,9 +101,11 @@ class Encoder:
         self.times: Floats = np.empty(0)
         self.lost = 0
 
-    def add(self, piece: pa.Table, most_unlabelled: int) -> None:
+    def add(self, piece: pa.Table, most_unlabelled: int, threads: int = 1) -> None:
         fields = self._fields
-        columns: list[Array] = [roster.find(piece.column(side)) for side, roster in enumerate(self._rosters)]
+        columns: list[Array] = run_parallel(
+            lambda side: self._rosters[side].find(piece.column(side)), range(LABEL), threads
+        )
         columns += [column.to_numpy() for column in piece.columns[LABEL:]]
         if piece.num_rows and min(column.min() for column in columns[: LABEL + 1]) < 0:
             paired, labelled = (columns[0] >= 0) & (columns[1] >= 0), columns[LABEL] >= 0
