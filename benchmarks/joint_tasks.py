@@ -123,10 +123,8 @@ def anomalies(data):
 
 
 def movielens(data):
-    con, columns = (
-        duckdb.connect(),
-        {"person.age": "person_id", "person.gender": "-person_id", "vote.score": "rowid"},
-    )
+    con = duckdb.connect()
+    columns = {"person.age": "person_id", "person.gender": "-person_id", "vote.score": "rowid"}
     prmdb.load(con, data / "ml-1m", dataset="movielens")
     con.execute(
         "CREATE SCHEMA whole; CREATE TABLE whole.person AS FROM person; CREATE TABLE whole.vote AS FROM vote"

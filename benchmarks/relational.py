@@ -25,7 +25,7 @@ EFFORTS, PEERS = ["fast", "balanced", "best"], ["khiops", "getml", "featuretools
 
 
 def run(task, effort):
-    """Mean scores over the folds, and the seconds that they all took."""
+    """Mean scores over the folds, calibration over all their rows, and the seconds that they all took."""
     seconds, found = 0.0, []
     for truth in task.folds():
         start = time.perf_counter()
@@ -36,11 +36,14 @@ def run(task, effort):
         scored = truth.join(predicted, "key", task.key)
         p = np.column_stack([scored[column] for column in model.labels.values()])
         codes = np.array([list(model.labels).index(label) for label in scored["label"].to_pylist()])
-        found.append(
-            measures(model.fitted.target.domain, p, codes)
-            | {"bias": p[:, -1].mean() - np.mean(codes == p.shape[1] - 1)}
-        )
-    return {measure: np.mean([fold[measure] for fold in found]) for measure in found[0]}, seconds
+        found.append((p, codes))
+    domain = model.fitted.target.domain
+    folds = [measures(domain, *fold) for fold in found]
+    p, codes = map(np.concatenate, zip(*found, strict=True))
+    return {measure: np.mean([fold[measure] for fold in folds]) for measure in folds[0]} | {
+        "calibration_error": measures(domain, p, codes)["calibration_error"],
+        "bias": p[:, -1].mean() - np.mean(codes == p.shape[1] - 1),
+    }, seconds
 
 
 def run_peer(task, tool, python):

@@ -53,7 +53,8 @@ def khiops(main, children, labels):
 
     def star(rows):
         keys = main.key[rows]
-        tables = {name: (child[child.key.isin(keys)], ["key"]) for name, child in children.items()}
+        # It refuses an empty table, so each keeps its first row, which it ignores if no main row owns it.
+        tables = {name: (c[c.key.isin(keys) | (c.index == 0)], ["key"]) for name, c in children.items()}
         return {"main_table": (main[rows], ["key"]), "additional_data_tables": tables}
 
     return lambda train, test: KhiopsClassifier().fit(star(train), labels[train]).predict_proba(star(test))
@@ -68,16 +69,18 @@ def getml(main, children, labels):
 
     def frame(name, table):
         numbers = [c for c in table.select_dtypes("number") if c not in ("key", "target")]
-        roles = {"join_key": ["key"], "numerical": numbers, "categorical": [*table.select_dtypes("object")]}
+        roles = {
+            "join_key": ["key"],
+            "numerical": numbers,
+            "categorical": [c for c in table.select_dtypes("object") if c != "key"],
+        }
         roles["target"] = ["target"] if "target" in table else []
         return getml.DataFrame.from_pandas(table, name, roles)
 
     def predict(train, test):
         own = main.assign(target=(labels == labels.mode()[0]).astype(float))
-        population, tables = (
-            frame("main", own),
-            {name: frame(name, child) for name, child in children.items()},
-        )
+        population = frame("main", own)
+        tables = {name: frame(name, child) for name, child in children.items()}
         model = getml.data.DataModel(population.to_placeholder())
         for name, table in tables.items():
             model.add(table.to_placeholder(name))
@@ -109,10 +112,8 @@ def featuretools(main, children, labels):
 
 def main():
     warnings.simplefilter("ignore")
-    tool, folder = (
-        {"khiops": khiops, "getml": getml, "featuretools": featuretools}[sys.argv[1]],
-        Path(sys.argv[2]),
-    )
+    tool = {"khiops": khiops, "getml": getml, "featuretools": featuretools}[sys.argv[1]]
+    folder = Path(sys.argv[2])
     table = pd.read_parquet(folder / "main.parquet")
     labels, folds = table.pop("label"), table.pop("fold")
     children = {path.stem: pd.read_parquet(path) for path in sorted(folder.glob("child*.parquet"))}

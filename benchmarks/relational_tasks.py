@@ -64,10 +64,8 @@ def read_task(data: Path, name: str) -> Task:
             "movie": {"primary_key": "movie_id"},
             "vote": {"references": {"person_id": "person", "movie_id": "movie"}},
         }
-        said, folds = (
-            {"target": "person.gender", "ignore": []},
-            "(SELECT person_id, person_id % 5 AS fold FROM person)",
-        )
+        said = {"target": "person.gender", "ignore": []}
+        folds = "(SELECT person_id, person_id % 5 AS fold FROM person)"
     else:
         folder = data / "relational" / name
         prmdb.load(con, *sorted(folder.glob("*.parquet")))
@@ -88,7 +86,8 @@ def read_task(data: Path, name: str) -> Task:
 def write_star(task: Task, folder: Path) -> None:
     """The task as peers need it: `main.parquet`, and a `child` file of related rows for each way to reach some.
 
-    Each row has its parents' attributes joined in. A dated child holds the 365 days before its main row. The target
+    Each row has its parents' attributes joined in, and a child its other references as labels.
+    A dated child holds the 365 days before its main row. The target
     is in no table but the main one, whose rows are in order of time or else shuffled.
     """
     con, schema = task.con, task.schema
@@ -120,6 +119,7 @@ def write_star(task: Task, folder: Path) -> None:
         for table in schema:
             for far in [column for column, parent in references(table) if parent == hub]:
                 columns, source = flat(table, [])
+                columns += "".join(f", t.{c}::VARCHAR AS {c}" for c, _ in references(table) if c != far)
                 on = f"m.{near} = t.{far} AND m.{task.key} IN (SELECT key FROM held.folds)"
                 if own := time and schema[table].get("time"):
                     on += f" AND t.{own} < m.{time} AND t.{own} >= m.{time} - INTERVAL 365 DAY"

@@ -57,10 +57,8 @@ def main():
     for rows in options.rows:
         for name in NETWORKS:
             con, truth = sampled(options.data, name, rows)
-            (found, seconds), (theirs, peer_seconds) = (
-                ours(con, options.threads),
-                hill_climbing(con, options.threads),
-            )
+            (found, seconds) = ours(con, options.threads)
+            (theirs, peer_seconds) = hill_climbing(con, options.threads)
             print(
                 f"{name:<11}{rows:>9,}{seconds:>10.2f}{len(found ^ truth):>7}"
                 f"{peer_seconds:>12.2f}{len(theirs ^ truth):>7}{peer_seconds / seconds:>8.1f}",

@@ -67,10 +67,8 @@ def random_database(seed):
     """A connection, its schema, and a target in the last table, which references two others if it can."""
     draw, con, stated, keys = random.Random(seed), duckdb.connect(config={"threads": 1}), {}, {}
     for number, table in enumerate(draw.sample(NAMES, draw.randint(1, 4))):
-        size, titles = (
-            draw.choice([1, 8, 40, 150, 150]) * (1 + 2 * number),
-            iter(draw.sample(NAMES, len(NAMES))),
-        )
+        size = draw.choice([1, 8, 40, 150, 150]) * (1 + 2 * number)
+        titles = iter(draw.sample(NAMES, len(NAMES)))
         columns, stated[table] = {}, {"references": {}}
 
         def cell(value, of, empty):

@@ -1,6 +1,5 @@
 """The Model that `fit` and `load_model` return."""
 
-
 from prmdb.api.joint import Joint
 from prmdb.api.predicting import Predicting
 from prmdb.api.recommending import Recommending

@@ -42,10 +42,8 @@ class Neighbours:
         scales = np.ones(votes.size) if correlate else np.log((len(means) + 1) / (counts + 1))
         offsets = votes.scores - means[votes.voters]
         values = offsets if correlate else votes.scores * scales[votes.items]
-        order, lengths = (
-            np.argsort(votes.items, kind="stable"),
-            np.bincount(votes.voters, values**2).astype(float),
-        )
+        order = np.argsort(votes.items, kind="stable")
+        lengths = np.bincount(votes.voters, values**2).astype(float)
         starts = np.append(0, counts.cumsum())
         self._raters = Raters(starts, votes.voters[order], values[order], offsets[order], lengths, scales)
         self._options, self._mean = (correlate, amplify), votes.scores.mean()
@@ -74,10 +72,8 @@ class Clusters:
         for _ in range(EM_STEPS):
             counts = (cast.T @ members).reshape(votes.size, -1, count) + PRIOR_VOTES * overall
             self._chances = counts / counts.sum(axis=1, keepdims=True)  # [items, labels, clusters]
-            self._logs, self._prior = (
-                np.log(self._chances).reshape(-1, count),
-                np.log(members.sum(axis=0) + 1),
-            )
+            self._logs = np.log(self._chances).reshape(-1, count)
+            self._prior = np.log(members.sum(axis=0) + 1)
             members = softmax(cast @ self._logs + self._prior)
 
     def predict(self, trial: Trial, threads: int) -> Floats:
@@ -177,10 +173,8 @@ class Tuned:
         threads: int,
     ) -> None:
         aside = votes.folds(max(5, len(votes.spans) // TUNING_PEOPLE), np.random.default_rng(0)) == 0
-        self._aside, self._candidates = (
-            votes[aside],
-            run_parallel(partial(method, votes[~aside]), choices, threads),
-        )
+        self._aside = votes[aside]
+        self._candidates = run_parallel(partial(method, votes[~aside]), choices, threads)
         self._final = cache(lambda position: method(votes, choices[position]))
 
     def predict(self, trial: Trial, threads: int) -> Floats:

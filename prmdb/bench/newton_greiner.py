@@ -68,10 +68,8 @@ def run(request: Request) -> Report:
                 bar.update()
     rows = []
     for (table, method), scores in sorted(results.items(), key=lambda result: result[0][0]):
-        (median, mean, seconds), spreads = (
-            np.mean(scores, axis=0),
-            np.std(scores, axis=0, ddof=len(scores) > 1),
-        )
+        (median, mean, seconds) = np.mean(scores, axis=0)
+        spreads = np.std(scores, axis=0, ddof=len(scores) > 1)
         rows.append(
             {
                 "table": table,
@@ -138,10 +136,8 @@ class _Bench:
     @cached_property
     def _conditional(self) -> tuple[Model, Mask, float]:
         """One model for every fold, the votes that are hidden from it, and its seconds."""
-        ranks, start = (
-            self.votes.ranks(np.random.default_rng([self.request.seed, FOLDS])),
-            time.perf_counter(),
-        )
+        ranks = self.votes.ranks(np.random.default_rng([self.request.seed, FOLDS]))
+        start = time.perf_counter()
         hidden = ranks < _HIDDEN_SHARE * np.bincount(self.votes.voters)[self.votes.voters]
         return self._fit(~hidden), hidden, time.perf_counter() - start
 

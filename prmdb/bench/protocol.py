@@ -75,10 +75,8 @@ class Trial:
         if found.ndim == 2:
             median, mean = values[quantile(found, 0.5)], found @ values
         else:
-            median, mean = (
-                values[np.abs(found[:, None] - values).argmin(axis=1)],
-                found.clip(*values[[0, -1]]),
-            )
+            median = values[np.abs(found[:, None] - values).argmin(axis=1)]
+            mean = found.clip(*values[[0, -1]])
         totals = (np.bincount(asked.voters, np.abs(guess - asked.scores)) for guess in (median, mean))
         by_median, by_mean = (float(np.mean(total / np.bincount(asked.voters))) for total in totals)
         return by_median, by_mean

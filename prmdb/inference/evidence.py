@@ -136,10 +136,8 @@ class Propagator:
             slots.append(
                 np.column_stack([messages[clique] + rows, self.starts[variable] + labels, *below])[table > 0]
             )
-        bounds, widths = (
-            offsets(np.array([len(block) for block in slots])),
-            [block.shape[1] for block in slots],
-        )
+        bounds = offsets(np.array([len(block) for block in slots]))
+        widths = [block.shape[1] for block in slots]
         return Tree(
             np.column_stack(
                 [bounds[:-1], bounds[1:], widths, messages[:-1], messages[1:], forest.parents < 0]

@@ -24,10 +24,8 @@ def predict_independent(
         if (nodes := row_nodes(cells.fitted, table)) is None:
             continue
         attributes, propagator = cells.attributes(table), Propagator(nodes)
-        evidence, asked = (
-            np.stack([cells.codes(a) for a in attributes]),
-            np.zeros(cells.rows(table).count, bool),
-        )
+        evidence = np.stack([cells.codes(a) for a in attributes])
+        asked = np.zeros(cells.rows(table).count, bool)
         numbers = {attribute: number for number, attribute in enumerate(attributes) if attribute in wanted}
         for attribute, number in numbers.items():
             evidence[number, wanted[attribute]], asked[wanted[attribute]] = -1, True

@@ -235,10 +235,8 @@ class Newcomers:
         joining: Ints = np.zeros(0, np.int64)
         members = joining
         if feature.end == self.rows.table:
-            paths, before = (
-                self._paths(reach, feature, new, groups),
-                self._paths(reach, feature, new, groups, twins=True),
-            )
+            paths = self._paths(reach, feature, new, groups)
+            before = self._paths(reach, feature, new, groups, twins=True)
             inputs = cells[parent.attribute][new]
             replaced = np.append(self.cells.codes(parent.attribute), -1)[self._twins[new]]
             counts[replaced >= 0, replaced[replaced >= 0]] -= before[replaced >= 0]

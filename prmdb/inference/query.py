@@ -52,10 +52,8 @@ def predict_rows(
         for span in newcomers.spans(max(1, settings.budget // BYTES_PER_FACTOR)):
             network, targets = newcomers.ground(span), np.arange(span.stop - span.start)
             posterior = infer(network, settings, np.arange(network.variables) < len(targets))
-            marginals[span], children[span] = (
-                posterior.of(targets, attribute.domain.size),
-                known_children(network)[targets],
-            )
+            marginals[span] = posterior.of(targets, attribute.domain.size)
+            children[span] = known_children(network)[targets]
             diagnostics += posterior.diagnostics
             bar.update(len(targets))
     return temper(cells, attribute, rows, np.arange(rows.count), marginals, children), diagnostics

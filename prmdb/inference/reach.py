@@ -62,10 +62,8 @@ class _Query(FeatureQuery):
         assert feature.attribute and subclass.attribute
         reduction = self._new_reduction(feature.chain)
         reduction.total("sum", "1")
-        kind, label = (
-            subclass.attribute.code_sql(reduction.last.alias(subclass.chain)),
-            feature.attribute.code_sql("r"),
-        )
+        kind = subclass.attribute.code_sql(reduction.last.alias(subclass.chain))
+        label = feature.attribute.code_sql("r")
         reduction.carry("_item", f"({kind}) * {feature.levels} + coalesce({label}, -1) + 1")
         return self._pairs(reduction, feature.chain)
 

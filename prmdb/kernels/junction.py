@@ -102,10 +102,8 @@ def propagate(
             drawn = 0
             for other in clique[:-1]:
                 drawn = drawn * sizes[other] + draw[other]
-            draw[variable], impossible[variable] = (
-                choose(table, drawn * labels, labels, seed, variable),
-                failed,
-            )
+            draw[variable] = choose(table, drawn * labels, labels, seed, variable)
+            impossible[variable] = failed
             for row in range(len(table) // labels):
                 message[row] = parent < 0
             if parent >= 0:

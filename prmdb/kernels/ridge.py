@@ -11,6 +11,7 @@ from prmdb.kernels.jit import kernel
 
 _HISTORY = 8
 Inputs = tuple[Array, Array, Array, Array]  # dense, indptr, indices, values
+Problem = tuple[Inputs, Array, Array, Array, Array, Array]  # and offset, basis, codes, weights, penalty
 
 
 @kernel(reorder=True)
@@ -28,18 +29,9 @@ def _add(into: Array, scale: float, values: Array) -> None:
 
 
 @kernel(reorder=True)
-def objective(
-    inputs: Inputs,
-    offset: Array,
-    basis: Array,
-    codes: Array,
-    weights: Array,
-    penalty: Array,
-    theta: Array,
-    gradient: Array,
-) -> float:
-    """The weighted log loss plus half of `penalty · theta²`. Fills `gradient`."""
-    dense, indptr, indices, values = inputs
+def objective(problem: Problem, theta: Array, gradient: Array) -> float:
+    """The weighted log loss plus half of `penalty · theta²`. Fills `gradient`. A square `basis` is the identity."""
+    (dense, indptr, indices, values), offset, basis, codes, weights, penalty = problem
     rank, labels = basis.shape
     width, columns = dense.shape[1], (len(theta) - labels) // rank
     scores, total = np.empty(labels), 0.0
@@ -55,8 +47,10 @@ def objective(
             product = _dot(dense[i], theta[r * columns :])
             for entry in range(indptr[i], indptr[i + 1]):
                 product += values[entry] * theta[np.uint64(r * columns + width + indices[entry])]
-            for k in range(labels):
-                scores[k] += product * basis[r, k]
+            if rank == labels:
+                scores[r] += product
+            else:
+                _add(scores, product, basis[r])
         top, own, mass = scores.max(), scores[codes[i]], 0.0
         for k in range(labels):
             scores[k] = np.exp(scores[k] - top)
@@ -66,7 +60,7 @@ def objective(
             scores[k] = weights[i] * (scores[k] / mass - (k == codes[i]))
             gradient[rank * columns + k] += scores[k]
         for r in range(rank):
-            error = _dot(scores, basis[r])
+            error = scores[r] if rank == labels else _dot(scores, basis[r])
             _add(gradient[r * columns :], error, dense[i])
             for entry in range(indptr[i], indptr[i + 1]):
                 gradient[np.uint64(r * columns + width + indices[entry])] += error * values[entry]
@@ -74,18 +68,7 @@ def objective(
 
 
 @kernel(reorder=True)
-def minimise(
-    inputs: Inputs,
-    offset: Array,
-    basis: Array,
-    codes: Array,
-    weights: Array,
-    penalty: Array,
-    theta: Array,
-    curvature: Array,
-    iterations: int,
-    tolerance: float,
-) -> bool:
+def minimise(problem: Problem, theta: Array, curvature: Array, iterations: int, tolerance: float) -> bool:
     """Improve `theta` in place, and say whether a step gained less than `tolerance`.
 
     `curvature` is a guess at the Hessian's diagonal.
@@ -94,7 +77,7 @@ def minimise(
     moves, changes = np.zeros((_HISTORY, size)), np.zeros((_HISTORY, size))
     inverse, shares = np.zeros(_HISTORY), np.zeros(_HISTORY)
     gradient, previous, step = np.zeros(size), np.zeros(size), np.zeros(size)
-    loss, scale = objective(inputs, offset, basis, codes, weights, penalty, theta, gradient), 1.0
+    loss, scale = objective(problem, theta, gradient), 1.0
     for iteration in range(iterations):
         for j in range(size):
             step[j] = previous[j] = gradient[j]
@@ -113,7 +96,7 @@ def minimise(
             return True
         _add(theta, -1.0, step)
         while True:
-            loss = objective(inputs, offset, basis, codes, weights, penalty, theta, gradient)
+            loss = objective(problem, theta, gradient)
             if loss <= before - 1e-4 * length * slope or length < 1e-9:
                 break
             _add(theta, 0.7 * length, step)

@@ -11,6 +11,7 @@ from prmdb.kernels.ridge import Inputs, minimise
 from prmdb.schema.attributes import Domain
 
 _INTERCEPT_PENALTY = 0.02  # keeps a label that no row has from an infinite score
+_FEW_LABELS = 8
 _WORK_PER_CALL = 10**9  # so that the kernel returns often enough for Ctrl-C
 
 
@@ -20,6 +21,10 @@ def label_basis(domain: Domain, most: int = 3) -> Floats:
     Unordered labels move freely. Ordered ones share strength: at most `most` directions shift and spread them.
     """
     size = domain.size
+    if (
+        not domain.ordered and size > _FEW_LABELS
+    ):  # One direction more than is needed, but nothing to multiply by.
+        return np.eye(size)
     if not domain.ordered or size <= most + 1:
         columns = (
             np.eye(size)[:, 1:] if not domain.ordered else np.vander(np.arange(size), increasing=True)[:, 1:]
@@ -68,10 +73,10 @@ class Ridge:
 
     def scores(self, design: Design) -> Floats:
         width = design.dense.shape[1]
-        products = np.einsum("nd,dr->nr", design.dense, self.coefficients[:width])
+        products = design.dense @ self.coefficients[:width]
         if design.bags is not None:
             products += design.bags @ self.coefficients[width:]
-        return self.intercept + np.einsum("nr,rk->nk", products, self.basis)  # type: ignore[no-any-return]
+        return self.intercept + products @ self.basis
 
 
 def fit_ridge(
@@ -116,6 +121,6 @@ def fit_ridge(
     work = rank * (design.dense.size + len(design.inputs[2])) + 20 * len(codes) * labels
     at_once = max(10, _WORK_PER_CALL // max(work, 1))
     for done in range(0, iterations, at_once):
-        if minimise(*problem, theta, curvature, min(at_once, iterations - done), tolerance * weights.sum()):
+        if minimise(problem, theta, curvature, min(at_once, iterations - done), tolerance * weights.sum()):
             break
     return Ridge(theta[:-labels].reshape(rank, -1).T, theta[-labels:], basis)

@@ -86,10 +86,8 @@ class LinearTerm(Term, tag="linear"):
         first = self.features[0]
         if len(self.scales) == 1 or first.aggregate != "share" or first.attribute is None:
             return super().values(batch)
-        shares, names = (
-            np.column_stack([batch.numbers[feature] for feature in self.features]),
-            first.attribute.domain.names,
-        )
+        shares = np.column_stack([batch.numbers[feature] for feature in self.features])
+        names = first.attribute.domain.names
         largest = zip(shares.argmax(axis=1).tolist(), shares.max(axis=1).tolist(), strict=True)
         return [
             f"{share:.0%} {names[self.features[i].label]}" if share == share else "unknown"

@@ -31,10 +31,8 @@ def with_estimates(
         f"SELECT *, {marks}, row_number() OVER () AS _prm_id FROM {layout.relation(target.table)} AS {table}"
     )
     ids = engine.fetch(f"SELECT _prm_id FROM {marked} WHERE _prm_unknown ORDER BY _prm_id")[0]
-    labels, filled = (
-        typed(engine, layout, target, list(target.domain.labels)),
-        layout.with_relation(target.table, marked),
-    )
+    labels = typed(engine, layout, target, list(target.domain.labels))
+    filled = layout.with_relation(target.table, marked)
     for share in _TRUSTED if len(ids) else ():
         with engine.scope():
             p = predict(filled, select_rows(engine, filled, target.table, "_prm_unknown", "_prm_id"))

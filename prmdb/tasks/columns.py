@@ -68,9 +68,8 @@ def typed_sql(layout: Layout, attribute: Attribute, values: list[Value | None]) 
 
 
 def typed(engine: Engine, layout: Layout, attribute: Attribute, values: list[Value | None]) -> pa.Array:
-    return engine.fetch(f"SELECT unnest([{', '.join(typed_sql(layout, attribute, values))}])")[
-        0
-    ].combine_chunks()
+    listed = ", ".join(typed_sql(layout, attribute, values))
+    return engine.fetch(f"SELECT unnest([{listed}])")[0].combine_chunks()
 
 
 def check_interval(attribute: Attribute, interval: float | None) -> None:

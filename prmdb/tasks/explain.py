@@ -65,12 +65,8 @@ def explain(
             amounts[term.name] = np.where(inside, np.nan_to_num(so_far) + amount, so_far)
             if term.name not in values and term.features:
                 values[term.name] = term.values(batch)
-    if (
-        np.abs(rest := _log_odds(np.log(np.maximum(p, 1e-300)), codes) - _log_odds(scores, codes)).max(
-            initial=0
-        )
-        > 1e-9
-    ):
+    rest = _log_odds(np.log(np.maximum(p, 1e-300)), codes) - _log_odds(scores, codes)
+    if np.abs(rest).max(initial=0) > 1e-9:
         amounts[EVIDENCE] = rest
     owners, titles, contributions = _lines(amounts, top)
     columns = {

@@ -60,9 +60,8 @@ def assign_blocks(
         f"{names(cls.columns, 'r')}, r._prm_position, CASE WHEN r._prm_labelled THEN {block} END AS {BLOCK}"
     )
     table = engine.temporary(f"SELECT {columns} FROM {rows.sql} ORDER BY r._prm_position")
-    found = engine.fetch(f"SELECT DISTINCT {BLOCK} FROM {table} WHERE {BLOCK} IS NOT NULL ORDER BY 1")[
-        0
-    ].to_pylist()
+    distinct = f"SELECT DISTINCT {BLOCK} FROM {table} WHERE {BLOCK} IS NOT NULL ORDER BY 1"
+    found = engine.fetch(distinct)[0].to_pylist()
     if len(found) < 2 or found[-1] < 0:
         way = (
             " The rows' times barely differ; try --shuffle." if by_time and protocol.split_at is None else ""

@@ -51,10 +51,8 @@ def with_changes(engine: Engine, fitted: Fitted, changes: tuple[Change, ...]) ->
 
 def _value(engine: Engine, fitted: Fitted, layout: Layout, table: str, column: str, given: Any) -> str:
     """SQL for a value in its column's type. It must lose nothing there, and be one that the model knows."""
-    text, sql_type = (
-        literal(str(given).lower() if isinstance(given, bool) else str(given)),
-        layout[table].columns[column],
-    )
+    text = literal(str(given).lower() if isinstance(given, bool) else str(given))
+    sql_type = layout[table].columns[column]
     value = f"TRY_CAST({text} AS {sql_type})"
     exact = (
         f"{value} = TRY_CAST({text} AS DOUBLE)" if family(sql_type) == "integer" else f"{value} IS NOT NULL"

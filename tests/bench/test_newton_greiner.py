@@ -41,15 +41,11 @@ def test_folds_keep_people_whole_and_given_leaves_so_many_votes():
 @pytest.mark.parametrize("correlate", [False, True])
 def test_neighbours_follow_the_papers_formulas(correlate, amplify, given):
     random = np.random.default_rng(1)
-    others, trial = (
-        random.integers(4, size=(25, 12)),
-        Trial.given(as_votes(random.integers(4, size=(3, 12))), given, random),
-    )
+    others = random.integers(4, size=(25, 12))
+    trial = Trial.given(as_votes(random.integers(4, size=(3, 12))), given, random)
     voted, votes = others > 0, trial.votes
-    offsets, rarity = (
-        (others - others.mean(axis=1, where=voted, keepdims=True)) * voted,
-        np.log(26 / (voted.sum(axis=0) + 1)),
-    )
+    offsets = (others - others.mean(axis=1, where=voted, keepdims=True)) * voted
+    rarity = np.log(26 / (voted.sum(axis=0) + 1))
     expected = []
     for v in np.flatnonzero(trial.asked):
         seen = trial.known & (votes.people == votes.people[v]) & (np.arange(len(votes)) != v)

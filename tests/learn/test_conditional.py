@@ -87,11 +87,9 @@ def test_collective_prediction_gains_where_most_neighbours_are_unknown():
 
 def test_a_bag_carries_what_no_aggregate_does():
     random = np.random.default_rng(0)
-    fan, user, item = (
-        random.random(1200) < 0.5,
-        np.repeat(np.arange(1200), 12),
-        random.integers(300, size=14_400),
-    )
+    fan = random.random(1200) < 0.5
+    user = np.repeat(np.arange(1200), 12)
+    item = random.integers(300, size=14_400)
     kept = (item % 2 == fan[user]) | (random.random(14_400) < 0.3)
     con = database(
         user={"user_id": np.arange(1200), "fan": fan},

@@ -38,11 +38,9 @@ def planted(seed, dependent=True):
     """A school's grade follows its classes' median level, its kind its pupils' mode, and a class's size their count."""
     random = np.random.default_rng(seed)
     school, room = np.repeat(np.arange(1500), 5), random.integers(7500, size=20_000)
-    level, sport, pupils = (
-        random.integers(5, size=7500),
-        random.integers(3, size=20_000),
-        np.bincount(room, minlength=7500),
-    )
+    level = random.integers(5, size=7500)
+    sport = random.integers(3, size=20_000)
+    pupils = np.bincount(room, minlength=7500)
     median = np.sort(level.reshape(-1, 5), axis=1)[:, 2]
     mode = np.bincount(school[room] * 3 + sport, minlength=4500).reshape(-1, 3).argmax(axis=1)
     mix = (lambda values: values) if dependent else random.permutation

@@ -10,13 +10,11 @@ from prmdb.learn.ridge import Design, fit_ridge, label_basis
 from prmdb.schema.attributes import Domain
 
 
-@pytest.mark.parametrize("labels", [3, 5])
+@pytest.mark.parametrize("labels", [3, 5, 12])
 def test_probabilities_equal_those_of_logistic_regression(labels):
     random = np.random.default_rng(labels)
-    dense, bags = (
-        random.normal(size=(800, 4)),
-        sparse.random_array((800, 30), density=0.1, format="csr", rng=random),
-    )
+    dense = random.normal(size=(800, 4))
+    bags = sparse.random_array((800, 30), density=0.1, format="csr", rng=random)
     inputs, weights = np.hstack([dense, bags.toarray()]), random.random(800)
     codes = (inputs @ random.normal(size=(34, labels)) + random.gumbel(size=(800, labels))).argmax(axis=1)
     design = Design(dense, bags)

@@ -101,11 +101,9 @@ def test_a_duckdb_file_keeps_its_types(con, keys, tmp_path):
 
 def test_a_load_is_all_or_nothing(con, write):
     con.execute("CREATE TABLE a AS SELECT 7 AS old")
-    good, new, bad = (
-        write("a.csv", "x\n1\n"),
-        write("n.csv", "x\n1\n"),
-        write("z.csv", "x,y\n1,2\n1,2\n1,2,3\n"),
-    )
+    good = write("a.csv", "x\n1\n")
+    new = write("n.csv", "x\n1\n")
+    bad = write("z.csv", "x,y\n1,2\n1,2\n1,2,3\n")
     for sources, options, message in [
         ((new, good), {}, "--replace"),
         ((good, new, bad), {"replace": True}, "line 4"),

@@ -21,6 +21,7 @@ from prmdb.settings.common import Deadline
 
 _KNOTS = 9
 _FOR_SCALES = 4096
+_MOST_DIRECTIONS = 24  # in the labels' scores, that inputs are screened on
 _LABEL_INPUT = 1.5  # about the spread that a number is scaled to
 _PENALTY_PER_SLOT = 1.5
 _ROWS_PER_INPUT = 200  # from which useless inputs cost too little for a sparse fit to gain
@@ -134,33 +135,29 @@ class LinearFits:
 
     def _screened(self, number: int, inputs: list[Input], required: set[Feature], most: int) -> Columns:
         if len(inputs) > most:
-            rows = np.flatnonzero(self.sample.splits[number].train)[: 5 * _FOR_SCALES]
-            residuals = self.sample.basis[: 1 if self.sample.ordered else 12, self.sample.codes[rows]]
-            residuals = (residuals - residuals.mean(axis=1, keepdims=True)) / (
-                residuals.std(axis=1, keepdims=True) + 1e-9
-            )
-
-            def worth(source: Input) -> float:
-                if source.feature in required or not source.feature.chain:
-                    return np.inf
-                if source.feature.levels:
-                    return (
-                        association(source.digits[number][rows], source.axis.radix, residuals)
-                        - source.cost / 2
-                    )
-                x = self.scales[source].inputs(source.values[number][rows])
-                return (
-                    float(np.sum(np.einsum("rn,n->r", residuals, x) ** 2) / (2 * np.sum(x * x) + 1))
-                    - source.cost / 2
-                )
-
-            best = set(
-                sorted(inputs, key=worth, reverse=True)[
-                    : max(most, sum(not s.feature.chain for s in inputs) + most // 2)
-                ]
-            )
+            worth = self._worths(number, inputs)
+            worth |= {s: np.inf for s in inputs if s.feature in required or not s.feature.chain}
+            own = sum(not source.feature.chain for source in inputs)
+            best = set(sorted(inputs, key=worth.__getitem__, reverse=True)[: max(most, own + most // 2)])
             inputs = [source for source in inputs if source in best]
         return Columns(
             [(s, self.scales[s]) for s in inputs if s in self.scales],
             [s for s in inputs if s not in self.scales],
         )
+
+    def _worths(self, number: int, inputs: list[Input]) -> dict[Input, float]:
+        """About the nats that each input alone explains in a split's first training rows, less its cost."""
+        rows = np.flatnonzero(self.sample.splits[number].train)[: 5 * _FOR_SCALES]
+        residuals = self.sample.basis[
+            : 1 if self.sample.ordered else _MOST_DIRECTIONS, self.sample.codes[rows]
+        ]
+        residuals = residuals - residuals.mean(axis=1, keepdims=True)
+        residuals /= residuals.std(axis=1, keepdims=True) + 1e-9
+
+        def explained(source: Input) -> float:
+            if source.feature.levels:
+                return association(source.digits[number][rows], source.axis.radix, residuals)
+            x = self.scales[source].inputs(source.values[number][rows])
+            return float(np.sum((residuals @ x) ** 2) / (2 * x @ x + 1))
+
+        return {source: explained(source) - source.cost / 2 for source in inputs}

@@ -54,10 +54,8 @@ def _giveaways(sample: Sample, inputs: list[Input], parts: list[Part]) -> list[s
     prior, found = np.exp(sample.prior(np.ones(sample.rows.count)))[codes], []
     for source in inputs:
         digits = source.digits[-1][: len(codes)].astype(np.int64)
-        agreeing, peers = (
-            np.bincount(digits * labels + codes)[digits * labels + codes],
-            np.bincount(digits)[digits],
-        )
+        agreeing = np.bincount(digits * labels + codes)[digits * labels + codes]
+        peers = np.bincount(digits)[digits]
         if np.log((agreeing - 1 + prior / 2) / (peers - 0.5)).mean() > _GIVEAWAY * np.log(prior).mean():
             found.append(source.feature.group_name)
     for part in parts:

@@ -35,10 +35,8 @@ class Offers:
             self.decays = [Decay(span * share, latest) for share in _HALF_LIVES[: 1 + effort.thorough]]
             weights = 0.5 ** ((latest - sample.times) / (span * _HALF_LIVES[0]))
         # What peers are taken to be like where few are known: with time, like the latest rows.
-        self.shares, self.mean = (
-            np.exp(sample.prior(weights)).tolist(),
-            float(np.average(sample.numbers, 0, weights)),
-        )
+        self.shares = np.exp(sample.prior(weights)).tolist()
+        self.mean = float(np.average(sample.numbers, 0, weights))
 
     def reaches_peers(self, chain: Chain) -> bool:
         return bool(chain) and chain[-1].target == self.table
@@ -140,9 +138,8 @@ class Offers:
             for a in self.profiles.attributes(end.name)
             if a != self.target and is_visible(self.layout, self.table, chain, a)
         ]
-        is_dated = (
-            self.layout[self.table].time is not None
-        )  # Then a date itself only says how late it is; ages say more.
+        # Where the row has a time, a date itself only says how late it is. Ages say more.
+        is_dated = self.layout[self.table].time is not None
         return [
             a
             for a in found

@@ -113,9 +113,8 @@ def draw_sample(
     listed = (
         f"{target.code_sql('t')}, {target.number_sql('t')}, coalesce(_prm_time, {literal(-np.inf)}), {fold}"
     )
-    codes, numbers, times, dealt_to = (
-        c.to_numpy() for c in engine.fetch(f"SELECT {listed} FROM {relation} AS t ORDER BY _prm_row").columns
-    )
+    fetched = engine.fetch(f"SELECT {listed} FROM {relation} AS t ORDER BY _prm_row")
+    codes, numbers, times, dealt_to = (column.to_numpy() for column in fetched.columns)
     marked = layout.with_relation(cls.name, table)
 
     def split(hidden: str, train: Mask, tested: Mask, kept: bool) -> Split:

@@ -118,9 +118,8 @@ def table_part(
     deadline: Deadline,
 ) -> Part:
     """Boost every split in step, from the labels' frequencies."""
-    rate = (
-        effort.rate * float(np.clip(sample.rows.count / effort.small, 1, 30)) ** 0.3
-    )  # More rows bear longer steps.
+    # More rows bear longer steps.
+    rate = effort.rate * float(np.clip(sample.rows.count / effort.small, 1, 30)) ** 0.3
     boosters = [Booster(sample, n, inputs, min(rate, _HIGHEST_RATE), seed) for n in range(len(sample.splits))]
     with progress("Tables", unit="round") as bar:
         while True:

@@ -149,10 +149,8 @@ class _Choice:
         inputs = np.hstack([*(block.inputs(rows) for block in blocks), numbers], dtype=np.float32)
         inputs -= inputs.sum(axis=0) / self._rows
         gram, count = (inputs.T @ inputs).astype(np.float64), numbers.shape[1]
-        self._gram, self._products = (
-            gram[:-count, :-count] / PENALTY,
-            gram[:-count, -count:] / np.sqrt(PENALTY),
-        )
+        self._gram = gram[:-count, :-count] / PENALTY
+        self._products = gram[:-count, -count:] / np.sqrt(PENALTY)
         self._squares = np.diag(gram)[-count:] + 1
         ends = np.cumsum([block.width for block in blocks], dtype=int)
         self._columns = {

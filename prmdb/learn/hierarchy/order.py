@@ -38,10 +38,8 @@ class Sequence:
         means = np.array(
             [slopes[some].sum(axis=0) / (curvatures[some].sum(axis=0) + _SHRINKAGE) for some in sources]
         )
-        gram, products = (
-            (means * curvatures[subclass]) @ means.T + np.eye(len(means)),
-            means @ slopes[subclass],
-        )
+        gram = (means * curvatures[subclass]) @ means.T + np.eye(len(means))
+        products = means @ slopes[subclass]
         return float(products @ np.linalg.solve(gram, products) - len(sources)) / 2 * self._scale
 
     def order(self, subclasses: Ints, size: int) -> list[int]:

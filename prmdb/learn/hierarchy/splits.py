@@ -106,15 +106,11 @@ class Evidence:
         residuals, best = self.residuals[rows], None
         tests = {attribute: list(_tests(attribute)) for attribute in self.attributes}
         cost, least = np.log(sum(map(len, tests.values())) + 1) + 3, _LEAST_GAIN * len(self.groups)
-        tastes, parents = (
-            Tastes(residuals, self.groups[rows]),
-            [(digits, digits[rows]) for digits in self.parents],
-        )
+        tastes = Tastes(residuals, self.groups[rows])
+        parents = [(digits, digits[rows]) for digits in self.parents]
         for attribute, column in self.attributes.items():
-            digits, sides = (
-                column[rows].astype(np.int64),
-                np.array([side for _, _, side in tests[attribute]], float),
-            )
+            digits = column[rows].astype(np.int64)
+            sides = np.array([side for _, _, side in tests[attribute]], float)
             passing = sides @ np.bincount(digits, minlength=sides.shape[1])
             usable = np.flatnonzero(np.minimum(passing, len(rows) - passing) >= _FEWEST_ROWS)
             if not len(usable):

@@ -126,8 +126,6 @@ def _with_many_children(cpds: Sequence[CPD], sizes: dict[str, int]) -> set[Attri
 
 def _losses(cells: Cells, attribute: Attribute, rows: Ints, posterior: Floats, children: Ints) -> Floats:
     """Each held-out cell's log loss under each correlation: [correlations, rows]."""
-    prior, truth = (
-        parents_alone(cells, attribute, cells.rows(attribute.table), rows),
-        cells.codes(attribute)[rows],
-    )
+    prior = parents_alone(cells, attribute, cells.rows(attribute.table), rows)
+    truth = cells.codes(attribute)[rows]
     return np.array([log_losses(discount(prior, posterior, children, r), truth) for r in CORRELATIONS])

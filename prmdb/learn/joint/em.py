@@ -88,10 +88,8 @@ def maximise(
 class _Maximiser:
     def __init__(self, cells: Cells, search: Search, settings: PRMSettings) -> None:
         self.cells, self.engine, self.search = cells, cells.engine, search
-        self.settings, self.random = (
-            dataclasses.replace(settings, effort="fast"),
-            np.random.default_rng(settings.seed),
-        )
+        self.settings = dataclasses.replace(settings, effort="fast")
+        self.random = np.random.default_rng(settings.seed)
         self.rounds = ROUNDS[settings.effort]
 
     def run(self, choices: list[Choice], deadline: Deadline) -> list[Choice] | None:

@@ -61,10 +61,8 @@ def _sampled(layout: Layout, rosters: list[Roster], rows: int) -> Layout:
     """The layout with no more dyads than it takes to find their attributes' labels and bins."""
     if rows <= PROFILED_ROWS:
         return layout
-    table, pair = (
-        rosters[0].slot.source,
-        names(column for roster in rosters for column in roster.slot.columns),
-    )
+    table = rosters[0].slot.source
+    pair = names(column for roster in rosters for column in roster.slot.columns)
     return layout.with_relation(
         table, f"(SELECT * FROM {layout.relation(table)} AS t WHERE {drawn(pair, PROFILED_ROWS / rows)})"
     )

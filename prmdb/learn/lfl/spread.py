@@ -187,10 +187,8 @@ class SpreadGrid(Grid):
 
 
 def _deal(cuts: Cuts, batch: Ints) -> Iterator[tuple[int, Ints]]:
-    starts, rows = (
-        np.concatenate([[0], np.cumsum(cuts.sizes([batch]))]),
-        np.empty(batch.shape[::-1], np.int32),
-    )
+    starts = np.concatenate([[0], np.cumsum(cuts.sizes([batch]))])
+    rows = np.empty(batch.shape[::-1], np.int32)
     deal(batch, *cuts, starts[:-1].copy(), rows)
     return ((place, some) for place, some in enumerate(np.split(rows, starts[1:-1])) if len(some))
 

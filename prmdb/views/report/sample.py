@@ -35,10 +35,8 @@ def take_sample(engine: Engine, fitted: Fitted, attribute: Attribute) -> Sample 
     layout, table = fitted.layout, attribute.table
     numbered = f"SELECT {names(layout[table].columns)}, row_number() OVER () AS _prm_place"
     copy = engine.temporary(f"{numbered} FROM {layout.relation(table)} AS t")
-    layout, chosen = (
-        layout.with_relation(table, copy),
-        f"hash(_prm_place) % {1 + engine.count(copy) // _ROWS} = 0",
-    )
+    layout = layout.with_relation(table, copy)
+    chosen = f"hash(_prm_place) % {1 + engine.count(copy) // _ROWS} = 0"
     places = engine.fetch(f"SELECT _prm_place FROM {copy} WHERE {chosen} ORDER BY _prm_place")[0].to_pylist()
     if not places:
         return None
