@@ -8,6 +8,7 @@ import click
 
 from prmdb.bench import EXPERIMENTS, run
 from prmdb.cli.options import FILE, given, options_of
+from prmdb.cli.output import output_file
 from prmdb.settings.common import Settings
 
 _LISTING = "\b\n" + "\n".join(f"{name:16}{experiment.about}" for name, experiment in EXPERIMENTS.items())
@@ -34,11 +35,14 @@ _LISTING = "\b\n" + "\n".join(f"{name:16}{experiment.about}" for name, experimen
 @click.option(
     "--format", "style", type=click.Choice(["table", "csv", "json"]), default="table", help="What to print."
 )
-def bench(experiment: str, style: str, **options: Any) -> None:
+@output_file
+def bench(experiment: str, style: str, output: Path | None, **options: Any) -> None:
     """Rerun one of the papers' experiments, beside its published figures."""
     from prmdb.views import export, terminal
 
     report = run(experiment, **given(options))
+    if output:
+        export.to_file(report.table, output)
     if style == "table":
         terminal.print_rows(report.table, len(report.table))
     else:

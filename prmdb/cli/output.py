@@ -21,11 +21,14 @@ def _check_suffix(ctx: click.Context, parameter: click.Parameter, path: Any) -> 
     return path
 
 
+output_file = click.option(
+    "--output", "-o", type=FILE, callback=_check_suffix, help="Write a .parquet, .csv or .json file."
+)
+
+
 def output_options(*formats: str) -> Decorator:
     return together(
-        click.option(
-            "--output", "-o", type=FILE, callback=_check_suffix, help="Write a .parquet, .csv or .json file."
-        ),
+        output_file,
         click.option("--into", metavar="TABLE", help="Write a new table in DB."),
         click.option("--replace", is_flag=True, help="Let --into replace a table."),
         click.option(
