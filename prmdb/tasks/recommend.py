@@ -76,7 +76,7 @@ def recommend(
         scores = np.full(chosen.shape, -np.inf)
         scores[rows, ranks] = _predicted(engine, fitted, ends, settings) @ values
         order = np.argsort(-scores, axis=1, kind="stable")[:, :top]
-        chosen, scores = (np.take_along_axis(table, order, axis=1) for table in (chosen, scores))
+        chosen, scores = np.take_along_axis(chosen, order, 1), np.take_along_axis(scores, order, 1)
     rows, ranks, ends = pairs()
     return _result(ends, ranks, scores[rows, ranks])
 
