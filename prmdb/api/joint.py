@@ -1,6 +1,7 @@
 """A Model's methods that need a joint distribution."""
 
 import dataclasses
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from prmdb.api.bound import Bound
 from prmdb.engines.duck import Connection
+from prmdb.settings.common import as_tuple
 
 if TYPE_CHECKING:
     from prmdb.inference.export import Neighbourhood
@@ -26,13 +28,16 @@ class Joint(Bound):
         with self._open() as (engine, fitted):
             return impute(engine, fitted, self.settings, into, replace=replace)
 
-    def anomalies(self, top: int | None = 20) -> pa.Table:
-        """The known cells that are least likely given all else, worst first. With no `top`, all of them."""
+    def anomalies(self, top: int | None = 20, *, only: str | Iterable[str] = ()) -> pa.Table:
+        """The known cells that are least likely given all else, worst first. With no `top`, all of them.
+
+        `only` names the tables or columns to look in.
+        """
         from prmdb.tasks.anomalies import find_anomalies
 
         self._refuse_spark("anomalies")
         with self._open() as (engine, fitted):
-            return find_anomalies(engine, fitted, top, self.settings)
+            return find_anomalies(engine, fitted, top, as_tuple(only), self.settings)
 
     def sample(
         self,

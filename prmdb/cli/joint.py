@@ -26,11 +26,12 @@ def impute(db: Path, **options: Any) -> None:
 @stored_model
 @query_options
 @click.option("--top", type=int, default=20, show_default=True, help="How many cells to list.")
+@click.option("--only", metavar="T[.C]", multiple=True, help="Look in this table or column. Repeatable.")
 @output_options()
-def anomalies(db: Path, top: int, **options: Any) -> None:
+def anomalies(db: Path, top: int, only: tuple[str, ...], **options: Any) -> None:
     """List the cells that are least likely given all else."""
     with open_model(db, options) as model:
-        emit(model.connection, model.anomalies(top), options)
+        emit(model.connection, model.anomalies(top, only=only), options)
 
 
 @click.command()

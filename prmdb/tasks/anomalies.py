@@ -8,6 +8,7 @@ import pyarrow as pa
 from prmdb.arrays import Ints
 from prmdb.engines.base import Engine
 from prmdb.engines.sql import name
+from prmdb.errors import PrmdbError
 from prmdb.inference.decoding import best_codes
 from prmdb.inference.query import check_cells
 from prmdb.kernels.pool import spans
@@ -27,11 +28,19 @@ SCHEMA = pa.schema(
 )
 
 
-def find_anomalies(engine: Engine, fitted: Fitted, top: int | None, settings: Settings) -> pa.Table:
+def find_anomalies(
+    engine: Engine, fitted: Fitted, top: int | None, only: tuple[str, ...], settings: Settings
+) -> pa.Table:
     """The `top` cells, or all of them, worst first. Ties keep the order of attributes and rows."""
     check_range("top", top, 1, 2**62)
     cells = joint_cells(engine, fitted, "anomalies", settings)
     attributes = [attribute for attribute in cells.fitted.attributes if not attribute.cases]
+    if named := {fitted.layout.find(path) for path in only}:
+        attributes = [a for a in attributes if named & {(a.table, None), (a.table, a.column)}]
+        if not attributes:
+            raise PrmdbError(
+                f"only: the model has no attribute in {', '.join(only)}. See why with: prmdb schema DB"
+            )
     known: dict[Attribute, Ints] = {
         attribute: np.flatnonzero(cells.codes(attribute) >= 0) for attribute in attributes
     }

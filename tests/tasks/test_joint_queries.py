@@ -99,6 +99,8 @@ def test_anomalies_are_ranked_by_their_probability_given_all_else(case):
     found = model.anomalies(None).to_pylist()
     assert len(found) == 20 - 4
     assert [cell["probability"] for cell in found] == sorted(cell["probability"] for cell in found)
+    some = model.anomalies(None, only=f"{found[0]['table']}.X").to_pylist()
+    assert len(some) == sum((cell["table"], cell["column"]) == (found[0]["table"], "x") for cell in found) > 0
     table, row, column = found[0]["table"], int(found[0]["key"]), found[0]["column"]
     value, tables[table][row][column] = tables[table][row][column], None
     expected = worlds.enumerate_posteriors(model.fitted, tables)[table, row, column]
