@@ -17,7 +17,7 @@ from prmdb.learn.conditional.candidates import SCREENED_ROWS, Plan, plan_feature
 from prmdb.learn.conditional.drift import fading, latest_shift
 from prmdb.learn.conditional.efforts import EFFORTS
 from prmdb.learn.conditional.inputs import Input, fetch_inputs
-from prmdb.learn.conditional.latent import latent_parts
+from prmdb.learn.conditional.latent import LatentFits
 from prmdb.learn.conditional.linear import LinearFits
 from prmdb.learn.conditional.part import Part
 from prmdb.learn.conditional.prune import prune
@@ -59,12 +59,13 @@ class _Learner:
         self.bags: dict[Feature, Bag] = {}
 
     def fit(self) -> Fitted:
+        latent = LatentFits(self.engine, self.layout, self.sample, self.settings, self.deadline)
         plan = plan_features(self.profiles, self.sample, self.effort, self.settings, self.searching)
         inputs = self._inputs(plan)
         dense = self._linear_fits(inputs, plan) if inputs else None
-        parts = self._dense_parts(dense) if dense else []
-        parts += self._bag_parts(plan, dense)
-        parts += latent_parts(self.engine, self.layout, self.sample, parts, self.settings, self.deadline)
+        parts = self._dense_parts(dense, latent.loss) if dense else []
+        parts += self._bag_parts(plan, dense, latent.loss)
+        parts += latent.parts(parts)
         sample, weights = self.sample, weigh(self.sample, parts)
         held_out = blended(sample, parts, weights)
         terms, edges = self._terms(parts, weights, inputs, plan)
@@ -133,17 +134,23 @@ class _Learner:
                 )
         return fits
 
-    def _dense_parts(self, fits: LinearFits) -> list[Part]:
+    def _dense_parts(self, fits: LinearFits, rival: float) -> list[Part]:
         parts = fits.parts(self.effort.thorough and not self.deadline.passed)
         if self.target.domain.size <= MOST_LABELS and not self.deadline.passed:
-            parts.append(table_part(self.sample, fits.inputs, self.effort, self.settings.seed, self.deadline))
+            parts.append(
+                table_part(self.sample, fits.inputs, self.effort, self.settings.seed, self.deadline, rival)
+            )
         return parts
 
-    def _bag_parts(self, plan: Plan, dense: LinearFits | None) -> list[Part]:
+    def _bag_parts(self, plan: Plan, dense: LinearFits | None, rival: float) -> list[Part]:
         parts: list[Part] = []
-        best, least = None, float(self.sample.losses(self.sample.baseline).mean())
-        if dense:  # A bag is fitted beside the dense features only if it tells at least half as much.
-            least = (least + dense.plain.loss) / 2
+        baseline = float(self.sample.losses(self.sample.baseline).mean())
+        # A bag is fitted beside the dense features only if it tells half as much as they do, and most of
+        # what a rival does.
+        best, least = (
+            None,
+            min((baseline + dense.plain.loss) / 2, (baseline + 3 * rival) / 4) if dense else baseline,
+        )
         for group in plan.groups:
             required = bool(plan.required.intersection(group))
             if required or not self.deadline.passed:

@@ -16,42 +16,50 @@ _LEAST_ROWS = 1000
 _NEAR = 0.9  # of the best gain
 
 
-def latent_parts(
-    engine: Engine, layout: Layout, sample: Sample, rivals: list[Part], settings: Settings, deadline: Deadline
-) -> list[Part]:
-    """A fast fit goes first. The full effort is spent only if that comes near the best of the other parts."""
-    links = sum(not slot.inverse for slot in layout.slots(sample.target.table))
-    if links < 2 or sample.known < _LEAST_ROWS or deadline.passed:
-        return []
-    from prmdb.learn.lfl.fit import latent_terms
+class LatentFits:
+    """A fast fit goes first. Its held-out `loss`, infinite if there is none, tells the other parts what to beat."""
 
-    tested = [split for split in sample.splits if len(split.tested)]
-
-    def fitted(seen: Layout, effort: Effort) -> tuple[AnyTerm, ...]:
-        seconds = (
-            None
-            if settings.time_limit is None
-            else max(deadline.remaining, settings.time_limit / 5) / (len(tested) + 1)
+    def __init__(
+        self, engine: Engine, layout: Layout, sample: Sample, settings: Settings, deadline: Deadline
+    ) -> None:
+        self.engine, self.layout, self.sample = engine, layout, sample
+        self.settings, self.deadline = settings, deadline
+        self.tested = [split for split in sample.splits if len(split.tested)]
+        links = sum(not slot.inverse for slot in layout.slots(sample.target.table))
+        self.quick = (
+            self._parts("fast") if links > 1 and sample.known >= _LEAST_ROWS and not deadline.passed else []
         )
-        with engine.scope():
-            return (
-                latent_terms(
-                    engine, seen, sample.target, replace(settings, effort=effort, time_limit=seconds)
-                )
-                or ()
-            )
+        self.loss = min((float(sample.losses(part.held_out).mean()) for part in self.quick), default=np.inf)
 
-    def part(effort: Effort) -> list[Part]:
+    def parts(self, rivals: list[Part]) -> list[Part]:
+        """The full effort is spent only if the fast fit comes near the best of the other parts."""
+        sample, effort = self.sample, self.settings.effort
+        baseline = sample.losses(sample.baseline).mean()
+        best = max(
+            (baseline - sample.losses(other.held_out).mean() for other in self.quick + rivals), default=0
+        )
+        is_near = baseline - self.loss > _NEAR * best > 0
+        return (
+            self._parts(effort) if is_near and effort != "fast" and not self.deadline.passed else self.quick
+        )
+
+    def _parts(self, effort: Effort) -> list[Part]:
         held_out = []
-        for split in tested:
-            if not (cpd := CPD(sample.target, fitted(split.layout, effort))).terms:
+        for split in self.tested:
+            if not (cpd := CPD(self.sample.target, self._terms(split.layout, effort))).terms:
                 return []
-            held_out.append(
-                cpd.scores(fetch_batch(engine, split.layout, sample.rows, cpd.features))[split.tested]
-            )
-        return [Part(np.concatenate(held_out), lambda: [list(fitted(layout, effort))], memorises=True)]
+            batch = fetch_batch(self.engine, split.layout, self.sample.rows, cpd.features)
+            held_out.append(cpd.scores(batch)[split.tested])
+        return [
+            Part(np.concatenate(held_out), lambda: [list(self._terms(self.layout, effort))], memorises=True)
+        ]
 
-    quick, baseline = part("fast"), sample.losses(sample.baseline).mean()
-    gains = [baseline - sample.losses(other.held_out).mean() for other in quick + rivals]
-    is_near = quick and gains[0] > _NEAR * max(gains) > 0
-    return part(settings.effort) if is_near and settings.effort != "fast" and not deadline.passed else quick
+    def _terms(self, seen: Layout, effort: Effort) -> tuple[AnyTerm, ...]:
+        from prmdb.learn.lfl.fit import latent_terms
+
+        seconds = self.settings.time_limit
+        if seconds is not None:
+            seconds = max(self.deadline.remaining, seconds / 5) / (len(self.tested) + 1)
+        settings = replace(self.settings, effort=effort, time_limit=seconds)
+        with self.engine.scope():
+            return latent_terms(self.engine, seen, self.sample.target, settings) or ()

@@ -23,6 +23,7 @@ _BLOCK = 16  # rounds between looks at every feature
 _ACTIVE = 24  # features that those rounds choose from
 _OFFERED = 0.6  # the share of them that one round sees
 _HIGHEST_RATE = 0.5
+_STALLED = 2e-4  # of the loss, gained in two blocks
 _SHRINKAGE = 2.0
 _COST_PER_SLOT = 0.4
 
@@ -116,8 +117,9 @@ def table_part(
     effort: Effort,
     seed: int,
     deadline: Deadline,
+    rival: float,
 ) -> Part:
-    """Boost every split in step, from the labels' frequencies."""
+    """Boost every split in step, until that stalls or plainly cannot catch a `rival` held-out loss."""
     # More rows bear longer steps.
     rate = effort.rate * float(np.clip(sample.rows.count / effort.small, 1, 30)) ** 0.3
     boosters = [Booster(sample, n, inputs, min(rate, _HIGHEST_RATE), seed) for n in range(len(sample.splits))]
@@ -127,8 +129,9 @@ def table_part(
             bar.update(_BLOCK)
             losses = np.sum([booster.losses for booster in boosters], axis=0)
             best, done = int(np.argmin(losses)), len(losses)
-            stalled = done > 2 * _BLOCK and losses[best] > losses[: done - 2 * _BLOCK].min() * (1 - 2e-4)
-            if stalled or done >= effort.rounds or deadline.passed:
+            gained = losses[: done - 2 * _BLOCK].min() - losses[best] if done > 2 * _BLOCK else np.inf
+            behind = losses[best] - rival * len(sample.tested)
+            if gained < max(_STALLED * losses[best], behind / 10) or done >= effort.rounds or deadline.passed:
                 break
     held_out = np.concatenate([booster.held_out(best) for booster in boosters if len(booster.tested)])
     return Part(
