@@ -32,16 +32,17 @@ def bare_pairs(fitted: Fitted, rows: Any) -> pa.Table | None:
         return None
     if isinstance(rows, dict):
         rows = [rows]
-    if isinstance(rows, list) and len(rows) <= MOST_ROWS and all(isinstance(row, dict) for row in rows):
-        if not all(row.keys() == rows[0].keys() for row in rows):
-            return None
-        try:
-            rows = pa.Table.from_pylist(rows)
-        except (TypeError, OverflowError, pa.ArrowException):
-            return None
+    try:
+        if isinstance(rows, list) and len(rows) <= MOST_ROWS and all(isinstance(row, dict) for row in rows):
+            rows = pa.Table.from_pylist(rows) if all(row.keys() == rows[0].keys() for row in rows) else None
+        elif hasattr(rows, "iloc") and len(rows) <= MOST_ROWS:  # a pandas DataFrame
+            rows = pa.table(rows)
+    except (TypeError, ValueError, OverflowError, pa.ArrowException):
+        return None
     if not isinstance(rows, pa.Table) or not 0 < rows.num_rows <= MOST_ROWS:
         return None
-    return rows if sorted(rows.column_names) == sorted(slot.columns[0] for slot in slots) else None
+    given = [column for column in rows.column_names if column != fitted.attribute().column]
+    return rows if sorted(given) == sorted(slot.columns[0] for slot in slots) else None
 
 
 class Instant:

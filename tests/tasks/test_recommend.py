@@ -129,3 +129,15 @@ def test_a_conditional_model_ranks_by_its_own_predictions():
     found = model.recommend(3, top=5)
     assert found["movie_id"].to_pylist() == wanted["movie_id"].to_pylist()
     np.testing.assert_allclose(found["score"], wanted["expected"], atol=1e-6)
+
+
+def test_a_known_pair_needs_no_query_whatever_holds_it():
+    con = database(**generated.votes(np.random.default_rng(0), 150, 45, 4000))
+    model = prmdb.fit(con, "vote.score", kind="lfl", effort="fast")
+    rows, wanted = con.sql("FROM vote LIMIT 3").to_arrow_table(), model.predict("FROM vote LIMIT 3")
+    model.predict(rows)
+    con.close()
+    for given in (rows, rows.to_pandas(), rows.drop_columns("score").to_pylist()):
+        found = model.predict(given)
+        assert found.column_names == wanted.column_names
+        np.testing.assert_allclose(found["expected"], wanted["expected"], atol=1e-5)

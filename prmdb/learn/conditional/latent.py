@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from prmdb.arrays import Floats
 from prmdb.engines.base import Engine
 from prmdb.features.batch import fetch_batch
 from prmdb.learn.conditional.part import Part
@@ -39,9 +40,11 @@ class LatentFits:
             (baseline - sample.losses(other.held_out).mean() for other in self.quick + rivals), default=0
         )
         is_near = baseline - self.loss > _NEAR * best > 0
-        return (
-            self._parts(effort) if is_near and effort != "fast" and not self.deadline.passed else self.quick
-        )
+        if not is_near or effort == "fast" or self.deadline.passed:
+            return self.quick
+        if len(self.tested) > 1:  # Tuning afresh in every fold would cost far more than it tells.
+            return [self._part(self.quick[0].held_out, effort)]
+        return self._parts(effort)
 
     def _parts(self, effort: Effort) -> list[Part]:
         held_out = []
@@ -50,9 +53,10 @@ class LatentFits:
                 return []
             batch = fetch_batch(self.engine, split.layout, self.sample.rows, cpd.features)
             held_out.append(cpd.scores(batch)[split.tested])
-        return [
-            Part(np.concatenate(held_out), lambda: [list(self._terms(self.layout, effort))], memorises=True)
-        ]
+        return [self._part(np.concatenate(held_out), effort)]
+
+    def _part(self, held_out: Floats, effort: Effort) -> Part:
+        return Part(held_out, lambda: [list(self._terms(self.layout, effort))], memorises=True)
 
     def _terms(self, seen: Layout, effort: Effort) -> tuple[AnyTerm, ...]:
         from prmdb.learn.lfl.fit import latent_terms
