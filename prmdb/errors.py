@@ -10,6 +10,10 @@ class PrmdbError(Exception):
     """A mistake that the user can correct. Its message names the thing, the cause and the way out."""
 
 
+class BudgetError(PrmdbError):
+    """The memory budget is too small for the work. Its message says how much would do."""
+
+
 def suggest(wanted: str, names: Iterable[str], prefix: str = "") -> str:
     """A sentence that offers the nearest of `names`, or lists them when none is near."""
     folded = {name.casefold(): prefix + name for name in names}

@@ -9,8 +9,9 @@ import numpy as np
 from prmdb.arrays import Array
 from prmdb.kernels.jit import kernel
 
-_HISTORY = 8
+HISTORY = 8
 Inputs = tuple[Array, Array, Array, Array]  # dense, indptr, indices, values
+Steps = tuple[Array, Array, Array, Array]  # moves and changes [HISTORY, size], 1 / their products, a scale
 Problem = tuple[Inputs, Array, Array, Array, Array, Array]  # and offset, basis, codes, weights, penalty
 
 
@@ -68,28 +69,34 @@ def objective(problem: Problem, theta: Array, gradient: Array) -> float:
 
 
 @kernel(reorder=True)
-def minimise(problem: Problem, theta: Array, curvature: Array, iterations: int, tolerance: float) -> bool:
-    """Improve `theta` in place, and say whether a step gained less than `tolerance`.
+def minimise(
+    problem: Problem,
+    theta: Array,
+    curvature: Array,
+    past_steps: Steps,
+    span: tuple[int, int],
+    tolerance: float,
+) -> bool:
+    """Improve `theta` in place over a `span` of iterations, and say whether a step gained less than `tolerance`.
 
-    `curvature` is a guess at the Hessian's diagonal.
+    `curvature` is a guess at the Hessian's diagonal. `past_steps` carries the history from one call to the next.
     """
     size = len(theta)
-    moves, changes = np.zeros((_HISTORY, size)), np.zeros((_HISTORY, size))
-    inverse, shares = np.zeros(_HISTORY), np.zeros(_HISTORY)
-    gradient, previous, step = np.zeros(size), np.zeros(size), np.zeros(size)
-    loss, scale = objective(problem, theta, gradient), 1.0
-    for iteration in range(iterations):
+    moves, changes, inverse, scale = past_steps
+    gradient, previous, step, shares = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(HISTORY)
+    loss = objective(problem, theta, gradient)
+    for iteration in range(span[0], span[1]):
         for j in range(size):
             step[j] = previous[j] = gradient[j]
-        oldest = max(0, iteration - _HISTORY)
+        oldest = max(0, iteration - HISTORY)
         for past in range(iteration - 1, oldest - 1, -1):
-            h = past % _HISTORY
+            h = past % HISTORY
             shares[h] = inverse[h] * _dot(moves[h], step)
             _add(step, -shares[h], changes[h])
         for j in range(size):
-            step[j] *= scale / curvature[j]
+            step[j] *= scale[0] / curvature[j]
         for past in range(oldest, iteration):
-            h = past % _HISTORY
+            h = past % HISTORY
             _add(step, shares[h] - inverse[h] * _dot(changes[h], step), moves[h])
         slope, length, before = _dot(step, gradient), 1.0, loss
         if slope < tolerance and iteration > 1:
@@ -101,12 +108,12 @@ def minimise(problem: Problem, theta: Array, curvature: Array, iterations: int, 
                 break
             _add(theta, 0.7 * length, step)
             length *= 0.3
-        h, spread = iteration % _HISTORY, 0.0
+        h, spread = iteration % HISTORY, 0.0
         for j in range(size):
             moves[h, j], changes[h, j] = -length * step[j], gradient[j] - previous[j]
             spread += changes[h, j] ** 2 / curvature[j]
         bend = _dot(moves[h], changes[h])
         if not bend > 1e-300:
             return True
-        inverse[h], scale = 1 / bend, bend / spread
+        inverse[h], scale[0] = 1 / bend, bend / spread
     return False

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from prmdb.arrays import Floats, Ints
-from prmdb.kernels.ridge import Inputs, minimise
+from prmdb.kernels.ridge import HISTORY, Inputs, minimise
 from prmdb.schema.attributes import Domain
 
 _INTERCEPT_PENALTY = 0.02  # keeps a label that no row has from an infinite score
@@ -119,8 +119,10 @@ def fit_ridge(
         penalties,
     )
     work = rank * (design.dense.size + len(design.inputs[2])) + 20 * len(codes) * labels
-    at_once = max(10, _WORK_PER_CALL // max(work, 1))
+    at_once = max(5, _WORK_PER_CALL // max(work, 1))
+    steps = np.zeros((HISTORY, len(theta))), np.zeros((HISTORY, len(theta))), np.zeros(HISTORY), np.ones(1)
     for done in range(0, iterations, at_once):
-        if minimise(problem, theta, curvature, min(at_once, iterations - done), tolerance * weights.sum()):
+        span = done, min(done + at_once, iterations)
+        if minimise(problem, theta, curvature, steps, span, tolerance * weights.sum()):
             break
     return Ridge(theta[:-labels].reshape(rank, -1).T, theta[-labels:], basis)

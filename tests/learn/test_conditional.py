@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import prmdb
+from prmdb.bench import generated
 from tests.tables import coin, database, days, shares
 
 
@@ -135,3 +136,12 @@ def test_no_time_at_all_still_gives_a_model():
     model = prmdb.fit(con, "loan.bad", time_limit=0)
     np.testing.assert_allclose(shares(model.predict()).sum(axis=1), 1)
     assert "The time limit ended the search early." in model.summary.notes
+
+
+def test_latent_vectors_that_do_not_fit_the_budget_are_done_without(monkeypatch):
+    monkeypatch.setattr("prmdb.learn.lfl.recipe.room", lambda settings: 1)
+    con = database(**generated.votes(np.random.default_rng(0), 150, 45, 4000))
+    with pytest.raises(prmdb.PrmdbError, match="need a budget of"):
+        prmdb.fit(con, "vote.score", kind="lfl")
+    scores = prmdb.fit(con, "vote.score", effort="fast").summary.held_out
+    assert scores["log_loss"] < 0.95 * scores.baseline["log_loss"]

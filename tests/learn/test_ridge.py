@@ -11,7 +11,8 @@ from prmdb.schema.attributes import Domain
 
 
 @pytest.mark.parametrize("labels", [3, 5, 12])
-def test_probabilities_equal_those_of_logistic_regression(labels):
+def test_probabilities_equal_those_of_logistic_regression(labels, monkeypatch):
+    monkeypatch.setattr("prmdb.learn.ridge._WORK_PER_CALL", 1)  # The history must outlast each call.
     random = np.random.default_rng(labels)
     dense = random.normal(size=(800, 4))
     bags = sparse.random_array((800, 30), density=0.1, format="csr", rng=random)

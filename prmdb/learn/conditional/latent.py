@@ -1,11 +1,13 @@
 """A latent feature model as one more part, where the target's table links two others."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from prmdb.arrays import Floats
 from prmdb.engines.base import Engine
+from prmdb.errors import BudgetError
 from prmdb.features.batch import fetch_batch
 from prmdb.learn.conditional.part import Part
 from prmdb.learn.conditional.sample import Sample
@@ -65,5 +67,6 @@ class LatentFits:
         if seconds is not None:
             seconds = max(self.deadline.remaining, seconds / 5) / (len(self.tested) + 1)
         settings = replace(self.settings, effort=effort, time_limit=seconds)
-        with self.engine.scope():
+        with self.engine.scope(), suppress(BudgetError):  # The other parts can do without this one.
             return latent_terms(self.engine, seen, self.sample.target, settings) or ()
+        return ()

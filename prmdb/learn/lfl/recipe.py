@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from prmdb.arrays import Mask
-from prmdb.errors import PrmdbError
+from prmdb.errors import BudgetError, PrmdbError
 from prmdb.kernels.lanes import padded
 from prmdb.learn.lfl.dyads import Dyads
 from prmdb.model.factors import SIDES
@@ -105,7 +105,7 @@ def within_budget(recipes: list[Recipe], dyads: Dyads, settings: LFLSettings) ->
     if fitting := [recipe for recipe in firsts if recipe.memory(dyads) <= room(settings)]:
         return fitting
     needed = min(recipe.memory(dyads) for recipe in firsts)
-    raise PrmdbError(
+    raise BudgetError(
         f"memory: the weights of {sum(dyads.members):,} members need a budget of "
         f"{memory_for(3 * needed)}. Raise it, or lower the rank."
     )
