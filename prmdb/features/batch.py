@@ -50,8 +50,7 @@ class Batch:
         self.keys |= other.keys
         self.bags |= other.bags
 
-    def first(self, size: int | None) -> "Batch":
-        size = self.size if size is None else size
+    def first(self, size: int) -> "Batch":
         return Batch(
             size,
             {feature: values[:size] for feature, values in self.numbers.items()},

@@ -4,7 +4,7 @@ import numpy as np
 
 from prmdb.arrays import Floats
 from prmdb.engines.base import Engine
-from prmdb.errors import PrmdbError
+from prmdb.errors import BudgetError, PrmdbError
 from prmdb.features.rows import Rows
 from prmdb.inference.cells import Cells
 from prmdb.inference.posterior import Diagnostics
@@ -26,7 +26,7 @@ def joint_cells(engine: Engine, fitted: Fitted, task: str, settings: Settings) -
         linked = {table for feature in features for table in (feature.table, feature.end)}
         rows = sum(engine.count(fitted.layout.relation(table)) for table in linked)
         if (needed := rows * _LEAST_BYTES_PER_ROW) > settings.budget:
-            raise PrmdbError(
+            raise BudgetError(
                 f"memory: {task} holds a ground network of {rows:,} rows, which needs at least {memory_for(needed)}."
                 " Raise it. A model of one column has no such need."
             )
@@ -55,7 +55,7 @@ def joint_probabilities(
         return np.zeros((0, attribute.domain.size)), Diagnostics()
     with engine.scope():
         cells = joint_cells(engine, fitted, "predict", settings)
-        if rows.where is None:
+        if rows.new:
             return predict_rows(cells, attribute, rows, settings)
         cells.put_first(rows)
         found, diagnostics = predict_cells(cells, {attribute: np.arange(rows.count)}, settings)

@@ -37,11 +37,7 @@ class BagFits:
         if not self.items:
             return []
         parts = [path.part(path.plain, self.plain, self._terms, memorises=True, least=0.25 * required)]
-        if (
-            with_sparse
-            and self.matrix.nnz < _FEW_ENTRIES
-            and self.plain.loss < sample.losses(sample.baseline).mean()
-        ):
+        if with_sparse and self.matrix.nnz < _FEW_ENTRIES and self.plain.loss < sample.loss(sample.baseline):
             parts.append(
                 path.part(path.sparse, path.search(path.sparse, 1.0, 2.0), self._terms, memorises=True)
             )

@@ -144,13 +144,11 @@ class _Learner:
 
     def _bag_parts(self, plan: Plan, dense: LinearFits | None, rival: float) -> list[Part]:
         parts: list[Part] = []
-        baseline = float(self.sample.losses(self.sample.baseline).mean())
+        baseline = self.sample.loss(self.sample.baseline)
         # A bag is fitted beside the dense features only if it tells half as much as they do, and most of
         # what a rival does.
-        best, least = (
-            None,
-            min((baseline + dense.plain.loss) / 2, (baseline + 3 * rival) / 4) if dense else baseline,
-        )
+        least = min((baseline + dense.plain.loss) / 2, (baseline + 3 * rival) / 4) if dense else baseline
+        best = None
         for group in plan.groups:
             required = bool(plan.required.intersection(group))
             if required or not self.deadline.passed:
@@ -173,7 +171,8 @@ class _Learner:
         first = Batch(sample.rows.count, values).first(size)
         gain = np.mean(sample.losses(sample.baseline) - sample.losses(blended(sample, parts, weights)))
         terms = [*prune(dense, first, plan.required, float(gain)), *by_row]
-        batch = Batch(sample.rows.count, values, bags=self.bags).first(size if sample.times is None else None)
+        batch = Batch(sample.rows.count, values, bags=self.bags)
+        batch = batch.first(size if sample.times is None else batch.size)  # Drift is judged on every row.
         lacking = [feature for term in by_row for feature in term.features if feature not in batch]
         batch.update(fetch_batch(self.engine, self.layout, sample.rows.part(0, batch.size), lacking))
         if sample.times is not None:

@@ -32,15 +32,13 @@ class LatentFits:
         self.quick = (
             self._parts("fast") if links > 1 and sample.known >= _LEAST_ROWS and not deadline.passed else []
         )
-        self.loss = min((float(sample.losses(part.held_out).mean()) for part in self.quick), default=np.inf)
+        self.loss = min((sample.loss(part.held_out) for part in self.quick), default=np.inf)
 
     def parts(self, rivals: list[Part]) -> list[Part]:
         """The full effort is spent only if the fast fit comes near the best of the other parts."""
         sample, effort = self.sample, self.settings.effort
-        baseline = sample.losses(sample.baseline).mean()
-        best = max(
-            (baseline - sample.losses(other.held_out).mean() for other in self.quick + rivals), default=0
-        )
+        baseline = sample.loss(sample.baseline)
+        best = max((baseline - sample.loss(other.held_out) for other in self.quick + rivals), default=0)
         is_near = baseline - self.loss > _NEAR * best > 0
         if not is_near or effort == "fast" or self.deadline.passed:
             return self.quick

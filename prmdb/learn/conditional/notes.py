@@ -59,10 +59,7 @@ def _giveaways(sample: Sample, inputs: list[Input], parts: list[Part]) -> list[s
         if np.log((agreeing - 1 + prior / 2) / (peers - 0.5)).mean() > _GIVEAWAY * np.log(prior).mean():
             found.append(source.feature.group_name)
     for part in parts:
-        if (
-            part.memorises
-            and sample.losses(part.held_out).mean() < _GIVEAWAY * sample.losses(sample.baseline).mean()
-        ):
+        if part.memorises and sample.loss(part.held_out) < _GIVEAWAY * sample.loss(sample.baseline):
             found += [term.name for term in part.terms()[0] if term.features]
     return list(dict.fromkeys(found))
 

@@ -107,4 +107,4 @@ class Path:
         held_out = np.concatenate(
             [found.scores(self.designs[n])[splits[n].tested] for n, found in fits.items()]
         )
-        return Chosen(strength, fits, held_out, float(self.sample.losses(held_out).mean()))
+        return Chosen(strength, fits, held_out, self.sample.loss(held_out))

@@ -77,6 +77,9 @@ class Sample:
     def losses(self, held_out: Floats) -> Floats:
         return log_losses(softmax(held_out), self.codes[self.tested])
 
+    def loss(self, held_out: Floats) -> float:
+        return float(self.losses(held_out).mean())
+
     def certainty(self, before: Floats, after: Floats) -> float:
         """How much better some held-out scores are than others, in standard errors."""
         gain = self.losses(before) - self.losses(after)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from prmdb.arrays import Floats, softmax
-from prmdb.errors import PrmdbError
+from prmdb.errors import BudgetError, PrmdbError
 from prmdb.kernels.blas import serial_blas
 from prmdb.learn.lfl.alternation import PRESENT, alternate, both_ways, link_factors, link_matrix, link_outcome
 from prmdb.learn.lfl.dyads import Dyads
@@ -31,7 +31,7 @@ def learn_links(dyads: Dyads, settings: LFLSettings, deadline: Deadline) -> Outc
             "Links without labels have one form, of rank 1 or more. Leave form and components out."
         )
     if settings.memory and (needed := 2 * BYTES_PER_LINK * len(dyads)) > settings.budget:
-        raise PrmdbError(f"memory: {len(dyads):,} links need a budget of {memory_for(needed)}. Raise it.")
+        raise BudgetError(f"memory: {len(dyads):,} links need a budget of {memory_for(needed)}. Raise it.")
     rank, epochs = {"fast": (32, 3), "balanced": (64, 4), "best": (128, 8)}[settings.effort]
     first = replace(Recipe("stereotype", rank, epochs), **given(settings))
     first = within_budget([replace(first, pooling=False)], dyads, settings)[0]
